@@ -6,10 +6,10 @@ if TYPE_CHECKING:
     from agentctl._version import __version__
     from agentctl.api.agent import Agent
     from agentctl.api.events import Event, Result, coalesce, collect
-    from agentctl.api.replaying import Diverged, replay
+    from agentctl.api.replay import Diverged, replay
     from agentctl_shell.errors import AgentctlError, SessionBusy, UsageError
-    from agentctl_shell.functions.declaring import hook, tool
-    from agentctl_shell.functions.signatures import ToolContext
+    from agentctl_shell.tools.python.decorators import hook, tool
+    from agentctl_shell.tools.python.signatures import ToolContext
 
 __all__ = [
     "Agent",
@@ -32,10 +32,10 @@ _HOMES = {
     "agentctl._version": ("__version__",),
     "agentctl.api.agent": ("Agent",),
     "agentctl.api.events": ("Event", "Result", "coalesce", "collect"),
-    "agentctl.api.replaying": ("Diverged", "replay"),
+    "agentctl.api.replay": ("Diverged", "replay"),
     "agentctl_shell.errors": ("AgentctlError", "SessionBusy", "UsageError"),
-    "agentctl_shell.functions.declaring": ("hook", "tool"),
-    "agentctl_shell.functions.signatures": ("ToolContext",),
+    "agentctl_shell.tools.python.decorators": ("hook", "tool"),
+    "agentctl_shell.tools.python.signatures": ("ToolContext",),
 }
 
 

@@ -20,7 +20,7 @@ class Recording(pytest.File):
 class Replay(pytest.Item):
     def runtest(self) -> None:
         from agentctl import AgentctlError, replay
-        from agentctl.views.safe import printable
+        from agentctl.views.text.escape import printable
 
         try:
             replay(self.path)

@@ -10,20 +10,20 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
 
-from agentctl.api.driving import Drive, Stream
 from agentctl.api.events import Event, Result, call_back, check_callbacks, collect
 from agentctl.api.keywords import Images, check_run_keywords, load_images, read_keywords
 from agentctl.api.options import AgentOptions, FilePath, RunOptions
-from agentctl.views.safe import printable
-from agentctl_core.jsontext import loads
-from agentctl_shell.config import checks
+from agentctl.api.stream import Drive, Stream
+from agentctl.views.text.escape import printable
+from agentctl_core.util.json import loads
+from agentctl_shell.config import validators
+from agentctl_shell.environment import Host, new_session_id
 from agentctl_shell.errors import UsageError
-from agentctl_shell.functions.values import structure
-from agentctl_shell.sessions import reaching
-from agentctl_shell.sessions.host import Host, new_session_id
-from agentctl_shell.sessions.orders import Order, Ruling
+from agentctl_shell.sessions import control
+from agentctl_shell.sessions.request import Order, Ruling
 from agentctl_shell.stores import open_store_for
 from agentctl_shell.stores.base import Store, check_id
+from agentctl_shell.tools.python.convert import structure
 
 
 class Agent:
@@ -97,7 +97,7 @@ class Agent:
     async def steer(self, session: str, message: str) -> None:
         """Give a session a message, which the model sees at its next turn."""
         async with self._host() as host:
-            await reaching.steer(host, _id(session), _text(message))
+            await control.steer(host, _id(session), _text(message))
 
     async def cancel(self, session: str) -> None:
         """Stop a session, whichever process runs it, and wait until it has stopped. It can be resumed."""
@@ -106,11 +106,11 @@ class Agent:
         stopped = [await drive.stop("cancel") and drive.cause == "cancel" for drive in own]
         if not any(stopped):
             async with self._host() as host:
-                await reaching.cancel(host, _id(session))
+                await control.cancel(host, _id(session))
 
     def _drive(self, order: Order, record: FilePath | None, one_turn: bool) -> Drive:
-        given = self._given | {"one_turn": True} if checks.boolean(one_turn, "one_turn") else self._given
-        order = order._replace(given=given, record=None if record is None else Path(checks.path(record, "record")))
+        given = self._given | {"one_turn": True} if validators.boolean(one_turn, "one_turn") else self._given
+        order = order._replace(given=given, record=None if record is None else Path(validators.path(record, "record")))
         return Drive(order, partial(self._host, to_start=order.start), self._on_review, self._running)
 
     async def _finish(self, order: Order, how: RunOptions) -> Result:
@@ -173,5 +173,5 @@ def _resuming(session: str, message: str | None, images: Images) -> Order:
 def _deciding(session: str, approved: bool, call_ids: Sequence[str], every: bool, reason: str) -> Order:
     if not all(isinstance(each, str) for each in call_ids):
         raise UsageError("Give each call's id as an argument of its own, as in approve(session, *result.pending).")
-    ruling = Ruling(approved, call_ids, checks.boolean(every, "all"), checks.text(reason, "reason"))
+    ruling = Ruling(approved, call_ids, validators.boolean(every, "all"), validators.text(reason, "reason"))
     return Order(_id(session), {}, ruling=ruling)

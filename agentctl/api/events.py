@@ -7,10 +7,10 @@ from contextlib import aclosing
 from dataclasses import dataclass, field
 from typing import Any
 
-from agentctl.views.coalescing import MAX_HELD, merge_deltas
+from agentctl.views.formats.deltas import MAX_HELD, merge_deltas
 from agentctl_core.events import DELTA_TYPES
 from agentctl_core.facts import Status
-from agentctl_shell.config import checks
+from agentctl_shell.config import validators
 from agentctl_shell.errors import UsageError
 
 Events = AsyncIterable[Mapping[str, Any]] | Iterable[Mapping[str, Any]]
@@ -95,7 +95,7 @@ def check_callbacks(**callbacks: object) -> None:
     """Before the run, which the first call would otherwise cut short."""
     for name, callback in callbacks.items():
         if callback is not None and not callable(callback):
-            raise checks.wrong(callback, name, "a function")
+            raise validators.wrong(callback, name, "a function")
 
 
 async def call_back(callback: Callable[[Any], object] | None, value: object) -> None:
@@ -105,7 +105,7 @@ async def call_back(callback: Callable[[Any], object] | None, value: object) -> 
 
 async def coalesce(events: Events, ms: float = 50) -> AsyncGenerator[Event, None]:
     """The same events, with neighbouring deltas merged. None is held for longer than `ms`."""
-    seconds = checks.number(0, MAX_WINDOW_MS)(ms, "ms") / 1000
+    seconds = validators.number(0, MAX_WINDOW_MS)(ms, "ms") / 1000
     async with aclosing(_each(events)) as source:
         upcoming: asyncio.Future[Event | None] | None = None
         try:
@@ -143,7 +143,7 @@ async def _hold(
 async def _each(events: Events) -> AsyncGenerator[Event, None]:
     if not isinstance(events, AsyncIterable):
         if not isinstance(events, Iterable):
-            raise checks.wrong(events, "events", "a stream or a list of events")
+            raise validators.wrong(events, "events", "a stream or a list of events")
         for event in events:
             yield _checked(event)
         return

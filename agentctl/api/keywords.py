@@ -8,12 +8,12 @@ from typing import Any, NamedTuple, get_origin
 from agentctl.api.events import check_callbacks
 from agentctl.api.options import FilePath, RunOptions
 from agentctl_core.messages import Image
-from agentctl_shell.config import checks
+from agentctl_shell import images as image_files
+from agentctl_shell.config import validators
 from agentctl_shell.config.layers import checked
 from agentctl_shell.errors import UsageError
-from agentctl_shell.files import images as image_files
-from agentctl_shell.functions.declaring import PythonHook, PythonTool, as_hook, as_tool
-from agentctl_shell.functions.schemas import schema_of
+from agentctl_shell.tools.python.decorators import PythonHook, PythonTool, as_hook, as_tool
+from agentctl_shell.tools.python.schema import schema_of
 
 Images = Sequence[FilePath | bytes]
 
@@ -78,5 +78,5 @@ def _load_image(image: object, where: str) -> Image:
     if isinstance(image, bytes):
         return image_files.checked_image(image, where)
     if isinstance(image, str | os.PathLike):
-        return image_files.load_image(Path(checks.path(image, where)))
+        return image_files.load_image(Path(validators.path(image, where)))
     raise UsageError(f"{where} must be a path or bytes, not {type(image).__name__}.")

@@ -12,7 +12,7 @@ import typer
 
 from agentctl._version import __version__
 from agentctl.cli import COMMANDS
-from agentctl.cli.console import tell
+from agentctl.terminal.console import tell
 from agentctl_shell.errors import AgentctlError
 
 
@@ -41,7 +41,7 @@ def build(names: Iterable[str] = COMMANDS, *, completion: bool = True) -> typer.
     )
     app.callback()(_root)
     for name in names:
-        app.command(name)(getattr(import_module(f"agentctl.cli.{COMMANDS[name]}"), name))
+        app.command(name)(getattr(import_module(f"agentctl.cli.commands.{COMMANDS[name]}"), name))
     return app
 
 

@@ -3,22 +3,22 @@
 import asyncio
 from collections import deque
 
-from agentctl.cli.console import tell
-from agentctl.cli.display import Display, Style
-from agentctl.cli.editor import Editor, SavedHistory
-from agentctl.cli.hosting import Given
-from agentctl.cli.outlet import Outlet
-from agentctl.cli.presenting import Foreground, on_signals, options_of, store_option
+from agentctl.cli.context import Given
+from agentctl.cli.foreground import Foreground, on_signals, options_of, store_option
+from agentctl.terminal.console import tell
+from agentctl.terminal.display import Display, Style
+from agentctl.terminal.editor import Editor, SavedHistory
+from agentctl.terminal.stdout import Outlet
 from agentctl_core.decide.runs import SIGNAL_EXIT_CODES
 from agentctl_core.inputs import CancelCause
-from agentctl_core.jsontext import Json
+from agentctl_core.util.json import Json
+from agentctl_shell.environment import Host, new_session_id
 from agentctl_shell.errors import AgentctlError
 from agentctl_shell.models import providers
 from agentctl_shell.paths import state_dir
-from agentctl_shell.sessions.assembly import model_client, redactor_for
-from agentctl_shell.sessions.following import stored_events
-from agentctl_shell.sessions.host import Host, new_session_id
-from agentctl_shell.sessions.orders import Order
+from agentctl_shell.sessions.events import stored_events
+from agentctl_shell.sessions.request import Order
+from agentctl_shell.sessions.setup import model_client, redactor_for
 
 RECENT_MESSAGES = 3  # of the user's, with what followed them, shown when a session is continued
 RECENT_EVENTS = 500

@@ -7,10 +7,10 @@ Field names and defaults are the journal's format: add, never rename or change.
 from typing import Literal
 
 from agentctl_core.inputs import Preparation, Verdict
-from agentctl_core.jsontext import Json
 from agentctl_core.messages import Prompt, Reply, Result, ToolCall
 from agentctl_core.pieces import Failure, Metered, StopReason
 from agentctl_core.settings import HookPoint, Settings, ToolEffect
+from agentctl_core.util.json import Json
 from agentctl_core.values import frozen
 
 Phase = Literal[

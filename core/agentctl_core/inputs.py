@@ -2,10 +2,10 @@
 
 from typing import Literal
 
-from agentctl_core.jsontext import Json
 from agentctl_core.messages import Prompt, Result
 from agentctl_core.pieces import Piece
 from agentctl_core.settings import Settings
+from agentctl_core.util.json import Json
 from agentctl_core.values import frozen
 
 CancelCause = Literal["cancel", "sigint", "sigterm", "sighup", "sigpipe"]

@@ -5,7 +5,7 @@ A decoder yields pieces in order, and ends with exactly one `Stopped` or `Failur
 
 from typing import Literal
 
-from agentctl_core.jsontext import Json
+from agentctl_core.util.json import Json
 from agentctl_core.values import frozen
 
 StopReason = Literal[

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from agentctl_core.jsontext import Json
+from agentctl_core.util.json import Json
 from agentctl_core.values import frozen
 
 ToolEffect = Literal["read", "idempotent", "write"]

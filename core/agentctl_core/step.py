@@ -8,8 +8,10 @@ flight, and asks for whatever is missing.
 
 from collections.abc import Callable
 
-from agentctl_core.decide import calls, cancellation, hearing, reviews, runs, screening, streams, turns
-from agentctl_core.decide.move import Move
+from agentctl_core.decide import cancellation, receive, runs
+from agentctl_core.decide.model import streams, turns
+from agentctl_core.decide.tools import admission, dispatch, reviews
+from agentctl_core.decide.transition import Move
 from agentctl_core.effects import Effect
 from agentctl_core.facts import Phase, PhaseChanged
 from agentctl_core.inputs import Input, Streamed
@@ -17,7 +19,7 @@ from agentctl_core.state import Agent, State
 
 
 def step(state: State, input: Input) -> tuple[State, tuple[Effect, ...]]:
-    if hearing.is_stale(state, input):
+    if receive.is_stale(state, input):
         return state, ()
     move = Move(state, input.at)
     if isinstance(input, Streamed):
@@ -25,7 +27,7 @@ def step(state: State, input: Input) -> tuple[State, tuple[Effect, ...]]:
         for _ in streams.read(move, input):
             _advance(move)
     else:
-        hearing.hear(move, input)
+        receive.hear(move, input)
         _advance(move)
     return move.state, move.effects()
 
@@ -44,12 +46,12 @@ def next_phase(state: State, agent: Agent) -> Phase:
             return "paused"
         case "streaming" | "tool_detected" | "compacting" if not agent.attempt and not agent.stop:
             return "retrying" if agent.turn_open and agent.failures else "resuming"
-        case "paused" if not screening.is_screened(state, agent):
+        case "paused" if not admission.is_screened(state, agent):
             return "paused"
         case "executing" if not agent.calls:
             return "resuming"
         case "paused" | "awaiting_decision" | "executing":
-            return "awaiting_decision" if calls.is_waiting_for_decision(state, agent) else "executing"
+            return "awaiting_decision" if dispatch.is_waiting_for_decision(state, agent) else "executing"
         case phase:
             return phase
 
@@ -59,10 +61,10 @@ WORK: dict[Phase, Callable[[Move, Agent], None]] = {
     "resuming": turns.ask_model,
     "retrying": turns.ask_model,
     "streaming": turns.settle_reply,
-    "tool_detected": calls.start_early,
-    "paused": screening.screen_turn,
-    "awaiting_decision": screening.screen_turn,
-    "executing": calls.execute,
+    "tool_detected": dispatch.start_early,
+    "paused": admission.screen_turn,
+    "awaiting_decision": admission.screen_turn,
+    "executing": dispatch.execute,
 }
 
 

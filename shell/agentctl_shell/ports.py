@@ -7,10 +7,10 @@ from typing import NamedTuple, Protocol
 
 from agentctl_core.effects import CallModel, Execute
 from agentctl_core.inputs import Finding, Preparation
-from agentctl_core.jsontext import Json
 from agentctl_core.messages import Result
 from agentctl_core.pieces import Piece
 from agentctl_core.settings import ToolSpec
+from agentctl_core.util.json import Json
 
 
 class Received(NamedTuple):

@@ -1,7 +1,7 @@
 import agentctl
 from agentctl.api.options import AgentOptions, Policy
 from agentctl_shell.config.table import OPTIONS, TABLES
-from agentctl_shell.recordings import POLICY
+from agentctl_shell.runtime.fixtures import POLICY
 from support.programs import start_python
 
 
@@ -25,5 +25,11 @@ def test_every_option_of_run_is_a_typed_keyword():
 def test_a_plain_run_loads_nothing_for_functions_or_servers(user):
     user.env["PYTHONPROFILEIMPORTTIME"] = "1"
     loaded = {line.rpartition("|")[2].strip() for line in user("run", "hi").err.splitlines()}
-    assert "agentctl_shell.functions.discovery" in loaded
-    assert not loaded & {"importlib.metadata", "mcp", "cattrs", "agentctl.api", "agentctl_shell.functions.declaring"}
+    assert "agentctl_shell.tools.python.discovery" in loaded
+    assert not loaded & {
+        "importlib.metadata",
+        "mcp",
+        "cattrs",
+        "agentctl.api",
+        "agentctl_shell.tools.python.decorators",
+    }

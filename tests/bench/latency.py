@@ -14,7 +14,7 @@ STREAMING_S = 0.05  # between a call's first byte and its last; a real model tak
 WATCHED = """
 import atexit, time
 from agentctl.cli import main
-from agentctl_shell.files.tools import Read
+from agentctl_shell.tools.files.tools import Read
 
 starts, perform = [], Read.perform
 Read.perform = lambda *arguments: starts.append(time.time()) or perform(*arguments)

@@ -10,7 +10,7 @@ from agentctl_core.messages import Prompt, Result
 from agentctl_core.pieces import CallClosed, CallOpened, Delta, Metered, Stopped, Usage
 from agentctl_core.settings import Settings
 from agentctl_core.state import State
-from agentctl_shell.files.tools import Read
+from agentctl_shell.tools.files.tools import Read
 from bench.harness import KIB
 
 TURNS, MEASURED = 2000, 200

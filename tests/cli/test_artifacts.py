@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from agentctl_shell.artifacts.fetching import file_name
+from agentctl_shell.sessions.artifacts import file_name
 from support.model import say, use
 
 

@@ -1,6 +1,6 @@
 import stat
 
-from agentctl.cli.editor import MAX_HISTORY_BYTES, SavedHistory
+from agentctl.terminal.editor import MAX_HISTORY_BYTES, SavedHistory
 from agentctl_shell.redaction import Redactor
 from support.model import say, use, words
 from support.terminal import Terminal

@@ -4,17 +4,18 @@ import re
 import jsonschema_rs
 import pytest
 
-from agentctl_core import artifacts, events
+from agentctl_core import events
 from agentctl_core import facts as f
 from agentctl_core.decide.runs import EXIT_CODES, SIGNAL_EXIT_CODES
 from agentctl_core.effects import Record
-from agentctl_core.event_schema import EVENTS, schema
+from agentctl_core.events.schema import EVENTS, json_schema
 from agentctl_core.inputs import Verdict
 from agentctl_core.journal.restore import events_of
 from agentctl_core.messages import Prompt, Reply, Result, ToolCall
 from agentctl_core.pieces import Failure, Metered, Usage
-from agentctl_core.replay import Replayer
-from agentctl_shell.recordings import Recording
+from agentctl_core.replay.compare import Replayer
+from agentctl_core.state import artifacts
+from agentctl_shell.runtime.fixtures import Recording
 from support import reference_events
 from support.eventful import eventful
 from support.user import FIXTURES
@@ -65,13 +66,13 @@ def closed(node):
 
 
 def _strict():
-    strict = closed(schema()) | {"unevaluatedProperties": False}
+    strict = closed(json_schema()) | {"unevaluatedProperties": False}
     for name in strict["$defs"].keys() - EVENTS.keys():
         strict["$defs"][name]["additionalProperties"] = False
     return jsonschema_rs.validator_for(strict)
 
 
-PUBLISHED, STRICT = jsonschema_rs.validator_for(schema()), _strict()
+PUBLISHED, STRICT = jsonschema_rs.validator_for(json_schema()), _strict()
 
 
 def check(found):
@@ -85,7 +86,9 @@ def test_every_fact_and_field_is_described():
     assert {type(fact) for fact in FACTS} == events._FACES.keys()
     assert {event["type"] for event in SAMPLES} | events.DELTA_TYPES == EVENTS.keys()
     check(SAMPLES)
-    assert all(field["description"] for record in schema()["$defs"].values() for field in record["properties"].values())
+    assert all(
+        field["description"] for record in json_schema()["$defs"].values() for field in record["properties"].values()
+    )
 
 
 @pytest.mark.parametrize("event", SAMPLES, ids=lambda event: event["type"])
@@ -105,7 +108,7 @@ def test_new_types_and_values_are_valid_and_another_version_is_not():
 
 def test_the_command_prints_a_schema_that_live_runs_keep_to(user, model):
     printed = json.loads(user("schema").out)
-    assert printed == schema() and jsonschema_rs.meta.is_valid(printed)
+    assert printed == json_schema() and jsonschema_rs.meta.is_valid(printed)
     live = eventful(user, model)
     assert {event["type"] for event in live} >= events.DELTA_TYPES | {"subsession_finished", "tool_recovered"}
     check(live)

@@ -3,7 +3,7 @@ import re
 import pytest
 from rich.cells import cell_len
 
-from agentctl.views.sessions import table
+from agentctl.views.report.sessions import table
 from support.model import say, use
 from support.terminal import Terminal
 from support.user import until

@@ -1,15 +1,17 @@
 import pytest
 
-from agentctl.views import page, timeline, timeline_state, transcript_text
-from agentctl.views.transcript import transcript
+from agentctl.views import html
+from agentctl.views.report import plain_text, timeline
+from agentctl.views.report import state as timeline_state
+from agentctl.views.report.transcript import transcript
 from agentctl_core import facts as f
 from agentctl_core.effects import Record
 from agentctl_core.events import durable
 from agentctl_core.journal.restore import events_of
 from agentctl_core.messages import Reply, Result, ToolCall
 from agentctl_core.pieces import Failure, Metered, Usage
-from agentctl_shell.recordings import Recording
-from agentctl_shell.tracing.spans import Spans
+from agentctl_shell.runtime.fixtures import Recording
+from agentctl_shell.telemetry.spans import Spans
 from support.eventful import HOSTILE, eventful
 from support.model import ScriptedModel
 from support.user import FIXTURES, User
@@ -70,8 +72,8 @@ def test_text_fits_and_no_escape_passes(session, columns):
 
 
 def test_wrapping_counts_cells_and_loses_nothing():
-    assert list(transcript_text.wrap("語" * 15, 22, "  ")) == ["  " + "語" * 10, "  " + "語" * 5]
-    assert list(transcript_text.wrap("alpha beta gamma delta epsilon\n\n  x", 22)) == [
+    assert list(plain_text.wrap("語" * 15, 22, "  ")) == ["  " + "語" * 10, "  " + "語" * 5]
+    assert list(plain_text.wrap("alpha beta gamma delta epsilon\n\n  x", 22)) == [
         "alpha beta gamma delta",
         "epsilon",
         "",
@@ -117,8 +119,8 @@ def test_every_prefix_and_every_fixture_can_be_shown(session):
         assert all(
             0 <= s["start_ms"] <= s["start_ms"] + s["duration_ms"] <= report["elapsed_ms"] for s in report["steps"]
         )
-        assert "Timeline" in transcript_text.render(report, entries, width=80, full=False)
-        assert page.render(events).count("</script>") == 2
+        assert "Timeline" in plain_text.render(report, entries, width=80, full=False)
+        assert html.render(events).count("</script>") == 2
 
 
 def test_mistakes_get_a_remedy_and_change_nothing(session):
@@ -189,7 +191,7 @@ def test_a_call_goes_through_every_status_and_downtime_is_not_its_time():
     ]
     report = timeline.report(events)
     assert (report["running_ms"], report["cost_usd"], report["calls"][0]["attempts"]) == (220, None, 2)
-    assert [(gap["start_ms"], gap["end_ms"]) for gap in page.idle_gaps(report)] == [(150, HOUR)]
+    assert [(gap["start_ms"], gap["end_ms"]) for gap in html.idle_gaps(report)] == [(150, HOUR)]
 
 
 def test_a_stream_ends_with_its_process_and_a_fork_is_no_crash():
@@ -206,7 +208,7 @@ def test_an_early_read_ends_when_it_had_its_result_and_long_output_is_shortened(
     assert spans(events)[2] == ("tool", 20, 7, "ok")
     report = timeline.report(events)
     brief, whole = (
-        "\n".join(transcript_text.render(report, transcript(events, report["calls"]), width=80, full=full))
+        "\n".join(plain_text.render(report, transcript(events, report["calls"]), width=80, full=full))
         for full in (False, True)
     )
     assert "line 7" in brief and "line 8" not in brief and "--full" in brief and "line 19" in whole

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from agentctl_shell.sessions.following import stored_events
+from agentctl_shell.sessions.events import stored_events
 from support import services
 from support.fleet import count_ended, follow_script, submit_all
 from support.served import with_store

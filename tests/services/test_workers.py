@@ -7,10 +7,10 @@ import socket
 import pytest
 from temporalio.client import Client
 
+from agentctl_shell.environment import Host
 from agentctl_shell.sessions import submissions
 from agentctl_shell.sessions.catalog import list_sessions
-from agentctl_shell.sessions.driving import Run
-from agentctl_shell.sessions.host import Host
+from agentctl_shell.sessions.local import Run
 from support import services
 from support.fleet import follow_script
 from support.model import Rejection, say, use

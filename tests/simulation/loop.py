@@ -2,7 +2,7 @@
 
 import asyncio
 
-from agentctl_core.invariants import Violation
+from agentctl_core.replay.invariants import Violation
 
 
 class VirtualLoop(asyncio.BaseEventLoop):

@@ -2,10 +2,10 @@
 
 import asyncio
 
-from agentctl_core import context
-from agentctl_core.invariants import check_request
 from agentctl_core.pieces import CallClosed, CallOpened, Delta, Failure, Metered, NativeBlock, Stopped, Usage
+from agentctl_core.replay.invariants import check_request
 from agentctl_core.settings import DELEGATE
+from agentctl_core.state import context
 from agentctl_shell.ports import Received
 
 ANSWER = '{"ok": true}'

@@ -9,19 +9,19 @@ from typing import NamedTuple
 
 from agentctl_core.decide.runs import opens_exchange
 from agentctl_core.inputs import Amend, Begin, Cancel, Decide, Steer
-from agentctl_core.invariants import Violation, require
-from agentctl_core.journal.lines import Header
-from agentctl_core.journal.plain import unstructure
-from agentctl_core.jsontext import dumps
+from agentctl_core.journal.codec import unstructure
+from agentctl_core.journal.format import Header
 from agentctl_core.messages import Prompt
+from agentctl_core.replay.invariants import Violation, require
+from agentctl_core.util.json import dumps
 from agentctl_core.values import evolve
 from agentctl_shell.errors import StoreError
-from agentctl_shell.inbox import Inbox
-from agentctl_shell.journal import Journal, JournalReader, load
-from agentctl_shell.performer import Decision, Ports
 from agentctl_shell.redaction import Redactor
-from agentctl_shell.runner import Runner
-from agentctl_shell.sessions.reaching import write_step
+from agentctl_shell.runtime.executor import Decision, Ports
+from agentctl_shell.runtime.inbox import Inbox
+from agentctl_shell.runtime.journal import Journal, JournalReader, load
+from agentctl_shell.runtime.runner import Runner
+from agentctl_shell.sessions.control import write_step
 from simulation import loop, settings, tools
 from simulation.network import Mind, Network
 from simulation.witness import Witness, is_store_failure, lasting

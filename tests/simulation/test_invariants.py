@@ -13,15 +13,15 @@ from hypothesis import strategies as st
 from agentctl_core import inputs as i
 from agentctl_core import pieces as p
 from agentctl_core import step
-from agentctl_core.crashes import Crash
 from agentctl_core.effects import CallModel, Record
-from agentctl_core.invariants import check_effects, check_request
-from agentctl_core.journal.lines import Entry
+from agentctl_core.journal.format import Entry
 from agentctl_core.messages import Outcome, Prompt, Result
-from agentctl_core.replay import Replayer
+from agentctl_core.replay.compare import Replayer
+from agentctl_core.replay.crash_sweep import Crash
+from agentctl_core.replay.invariants import check_effects, check_request
 from agentctl_core.state import State
 from agentctl_core.values import evolve
-from agentctl_shell.journal import Journal, load
+from agentctl_shell.runtime.journal import Journal, load
 from simulation import loop
 from simulation.schedule import HEADER, sample, simulate
 from simulation.settings import choose

@@ -2,10 +2,10 @@ from functools import cache
 
 import pytest
 
-from agentctl_core.decide import screening
-from agentctl_core.decide.move import Move
-from agentctl_core.invariants import Violation
-from agentctl_shell.journal import Journal
+from agentctl_core.decide.tools import admission
+from agentctl_core.decide.transition import Move
+from agentctl_core.replay.invariants import Violation
+from agentctl_shell.runtime.journal import Journal
 from simulation import soak, tools
 from simulation.schedule import sample, simulate
 from simulation.world import FAULTS, MEDDLING
@@ -65,7 +65,7 @@ async def forget_to_sync(journal):
     await journal.flush()
 
 
-def repeat_unasked(state, spec, call, permission, original=screening._needs_person):
+def repeat_unasked(state, spec, call, permission, original=admission._needs_person):
     return "cleared" if call.lost else original(state, spec, call, permission)
 
 
@@ -78,7 +78,7 @@ async def deny_having_started(tool, call, context):
     [
         ((Journal, "sync", forget_to_sync), "precedes its durable intent"),
         ((Move, "sync", lambda move: None), "precedes its durable intent"),
-        ((screening, "_needs_person", repeat_unasked), "runs twice without a decision"),
+        ((admission, "_needs_person", repeat_unasked), "runs twice without a decision"),
         ((tools.Supervised, "recover", deny_having_started), "runs twice|ran, and the model is told"),
     ],
     ids=["no sync in the shell", "no sync in the core", "nobody is asked", "a mark is overlooked"],

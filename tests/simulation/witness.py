@@ -4,11 +4,11 @@ import re
 from collections import Counter, defaultdict
 
 from agentctl_core.decide.cancellation import NOT_RUN
-from agentctl_core.decide.screening import SUPERSEDED
+from agentctl_core.decide.tools.admission import SUPERSEDED
 from agentctl_core.events import DELTA_TYPES
-from agentctl_core.invariants import Audit, require
 from agentctl_core.journal.restore import events_of
-from agentctl_core.replay import Replayer
+from agentctl_core.replay.compare import Replayer
+from agentctl_core.replay.invariants import Audit, require
 from agentctl_core.state import Live
 from agentctl_core.values import evolve
 from simulation.world import SESSION

@@ -4,7 +4,7 @@ import asyncio
 from collections import Counter
 from random import Random
 
-from agentctl_core.invariants import require
+from agentctl_core.replay.invariants import require
 from agentctl_shell.errors import StoreError
 
 SESSION = "s"

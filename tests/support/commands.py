@@ -8,8 +8,8 @@ import time
 from agentctl_core.effects import Execute
 from agentctl_core.settings import ToolSpec
 from agentctl_shell.ports import CallContext
-from agentctl_shell.process.tools import BashTool, Launch, ProgramTool
 from agentctl_shell.redaction import Redactor
+from agentctl_shell.tools.bash import BashTool, Launch, ProgramTool
 
 SECRET = "sk-test-0123456789"
 

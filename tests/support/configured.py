@@ -1,7 +1,7 @@
 """A user with a home and a project, who loads options and builds settings as a run does."""
 
-from agentctl_core.jsontext import dumps, loads
 from agentctl_core.settings import ToolSpec
+from agentctl_core.util.json import dumps, loads
 from agentctl_shell.config import build_settings, load_options
 
 

@@ -3,9 +3,9 @@
 import asyncio
 
 from agentctl_core.effects import Execute
-from agentctl_shell.files import Workspace, file_tools
 from agentctl_shell.ports import CallContext
 from agentctl_shell.redaction import Redactor
+from agentctl_shell.tools.files import Workspace, file_tools
 
 KEY = "sk-test-0123456789abcdef"
 

@@ -2,11 +2,11 @@
 
 import subprocess
 
-from agentctl_shell.sessions.host import Host
-from agentctl_shell.sessions.orders import Order
+from agentctl_shell.environment import Host
+from agentctl_shell.sessions.remote.client import connect
+from agentctl_shell.sessions.remote.run import submit
+from agentctl_shell.sessions.request import Order
 from agentctl_shell.sessions.submissions import Route
-from agentctl_shell.temporal.client import connect
-from agentctl_shell.temporal.remote import submit
 from support.model import say, tool_results, use
 from support.user import BIN, until
 

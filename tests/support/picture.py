@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pyte
 
-from agentctl.views.terminal.page import Page
-from agentctl.views.terminal.transcript import Shows, Transcript
+from agentctl.views.live.page import Page
+from agentctl.views.live.transcript import Shows, Transcript
 from agentctl_core.journal.restore import events_of
-from agentctl_shell.recordings import Recording
+from agentctl_shell.runtime.fixtures import Recording
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from support.terminal import Emulator

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from agentctl_core.event_schema import ENVELOPE, EVENTS, SHARED
+from agentctl_core.events.schema import ENVELOPE, EVENTS, SHARED
 
 PAGE = Path(__file__).parents[2] / "docs" / "events.md"
 

@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
-from agentctl.cli.run_options import default_of, flags_of
-from agentctl_shell.config.checks import span
+from agentctl.cli.options import default_of, flags_of
 from agentctl_shell.config.table import PANELS
+from agentctl_shell.config.validators import span
 
 PAGE = Path(__file__).parents[2] / "docs" / "configuration.md"
 

@@ -3,11 +3,11 @@
 from agentctl_core import events, step
 from agentctl_core import inputs as i
 from agentctl_core.effects import Abort, Ask, CallModel, Execute, Record, RunHook, Sleep, Work
-from agentctl_core.invariants import Audit, check_effects
-from agentctl_core.journal.lines import Entry, Header, LineReader, LineWriter
+from agentctl_core.journal.format import Entry, Header, LineReader, LineWriter
 from agentctl_core.journal.restore import Restorer
 from agentctl_core.messages import Prompt, Result
 from agentctl_core.pieces import CallClosed, CallOpened, Delta, Failure, Metered, Stopped, Usage
+from agentctl_core.replay.invariants import Audit, check_effects
 from agentctl_core.settings import Rules, Settings, ToolSpec
 from agentctl_core.state import State
 from agentctl_core.values import evolve

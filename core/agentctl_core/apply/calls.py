@@ -1,10 +1,9 @@
 """What the facts of tool calls do to the state."""
 
 from agentctl_core import facts as f
-from agentctl_core import health
 from agentctl_core.apply.update import Appliers, find_call, with_agent, with_call
 from agentctl_core.settings import SUBMIT_PLAN
-from agentctl_core.state import Call, Review, State
+from agentctl_core.state import Call, Review, State, tool_health
 from agentctl_core.values import evolve
 
 
@@ -41,7 +40,7 @@ def _started(state: State, fact: f.ToolStarted, at: int) -> State:
         stage="running", attempt=fact.attempt, effect=fact.effect, place=fact.place, started_at=at, unstarted=False,
     )  # fmt: skip
     if spec := state.tools.get(fact.name):
-        state = evolve(state, health=health.after_start(state.health, spec, at))
+        state = evolve(state, health=tool_health.after_start(state.health, spec, at))
     return with_call(state, fact.agent, call)
 
 
@@ -69,7 +68,7 @@ def _completed(state: State, fact: f.ToolCompleted, at: int) -> State:
     if not call:  # an early read, gone with its attempt
         return state
     if call.attempt and (spec := state.tools.get(call.name)):
-        state = evolve(state, health=health.after_result(state.health, spec, call, result, at))
+        state = evolve(state, health=tool_health.after_result(state.health, spec, call, result, at))
     if result.outcome == "unknown":
         doubted = (*state.exchange.doubted, (call.name, call.input))
         state = evolve(state, exchange=evolve(state.exchange, doubted=doubted))

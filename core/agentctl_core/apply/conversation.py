@@ -1,11 +1,10 @@
 """What the facts of turns and messages do to the state."""
 
-from agentctl_core import context
 from agentctl_core import facts as f
 from agentctl_core.apply.update import Appliers, with_agent
 from agentctl_core.messages import Prompt, Reply, Results
 from agentctl_core.pieces import Failure, Metered
-from agentctl_core.state import EMPTY, Agent, State
+from agentctl_core.state import EMPTY, Agent, State, context
 from agentctl_core.values import evolve
 
 

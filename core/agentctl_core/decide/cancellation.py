@@ -1,7 +1,9 @@
 """Cancellation: stop what is in flight, and leave every call with a result, so that the session resumes."""
 
-from agentctl_core.decide import calls, hooks, results, reviews, streams, turns
-from agentctl_core.decide.move import Move
+from agentctl_core.decide import hooks
+from agentctl_core.decide.model import streams, turns
+from agentctl_core.decide.tools import dispatch, results, reviews
+from agentctl_core.decide.transition import Move
 from agentctl_core.effects import Abort
 from agentctl_core.facts import Ending
 from agentctl_core.inputs import CancelCause
@@ -42,8 +44,8 @@ def wind_down(move: Move, agent: Agent) -> None:
 
 
 def _stop(move: Move, agent: Agent, call: Call) -> None:
-    calls.follow(move, agent, call)
-    name = calls.run_ticket(call)
+    dispatch.follow(move, agent, call)
+    name = dispatch.run_ticket(call)
     if (ticket := move.live.tickets.get(name)) and not ticket.aborted:
         move.set_live(tickets={**move.live.tickets, name: ticket._replace(aborted=True)})
         move.emit(Abort(name))

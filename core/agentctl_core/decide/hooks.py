@@ -3,15 +3,14 @@
 from collections.abc import Callable
 from fnmatch import fnmatchcase
 
-from agentctl_core import context
-from agentctl_core.decide.move import Move
+from agentctl_core.decide.transition import Move
 from agentctl_core.effects import RunHook
 from agentctl_core.facts import Ending, HookRan
 from agentctl_core.inputs import Verdict
-from agentctl_core.jsontext import Json
 from agentctl_core.pieces import Failure
 from agentctl_core.settings import Hook, HookPoint
-from agentctl_core.state import Agent, Gate, State, Ticket
+from agentctl_core.state import Agent, Gate, State, Ticket, context
+from agentctl_core.util.json import Json
 
 _OPEN = Gate()
 

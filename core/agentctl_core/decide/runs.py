@@ -1,8 +1,8 @@
 """How a run begins and ends."""
 
-from agentctl_core import context
-from agentctl_core.decide import hooks, streams, turns
-from agentctl_core.decide.move import Move
+from agentctl_core.decide import hooks
+from agentctl_core.decide.model import streams, turns
+from agentctl_core.decide.transition import Move
 from agentctl_core.facts import (
     Configured,
     Ending,
@@ -14,7 +14,7 @@ from agentctl_core.facts import (
 )
 from agentctl_core.inputs import Begin, Fork
 from agentctl_core.messages import Prompt
-from agentctl_core.state import ROOT, Live, State
+from agentctl_core.state import ROOT, Live, State, context
 from agentctl_core.values import evolve
 
 EXIT_CODES: dict[Status, int] = {

@@ -5,10 +5,10 @@ from agentctl_core.apply import apply
 from agentctl_core.effects import Record
 from agentctl_core.facts import MessageCompleted, RunFinished
 from agentctl_core.inputs import Streamed
-from agentctl_core.journal.lines import Entry, numbered
-from agentctl_core.journal.merging import merged
-from agentctl_core.jsontext import Json
+from agentctl_core.journal.deltas import merged
+from agentctl_core.journal.format import Entry, numbered
 from agentctl_core.state import State
+from agentctl_core.util.json import Json
 
 
 class Restorer:

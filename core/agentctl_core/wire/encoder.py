@@ -10,11 +10,11 @@ from urllib.parse import urlencode
 from orjson import Fragment
 
 from agentctl_core.effects import CallModel
-from agentctl_core.jsontext import Json, dumps, loads
 from agentctl_core.messages import Message, Prompt, Reply
 from agentctl_core.settings import ToolSpec
+from agentctl_core.util.json import Json, dumps, loads
 from agentctl_core.wire.endpoint import DIALECTS, Endpoint, HttpRequest
-from agentctl_core.wire.shapes import Garbled, as_object
+from agentctl_core.wire.fields import Garbled, as_object
 from agentctl_core.wire.writer import BaseWriter
 
 
@@ -112,7 +112,7 @@ def parse_models(dialect: str, body: bytes) -> tuple[list[str], str | None]:
 
 
 def _writer_class(dialect: str) -> type[BaseWriter]:
-    found: type[BaseWriter] = import_module(f"{__package__}.{DIALECTS[dialect]}_request").Writer
+    found: type[BaseWriter] = import_module(f"{__package__}.{DIALECTS[dialect]}.request").Writer
     return found
 
 

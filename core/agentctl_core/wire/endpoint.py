@@ -5,7 +5,12 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 # Each dialect's name, and the stem of its two modules.
-DIALECTS = {"openai-responses": "responses", "openai-chat": "chat", "anthropic": "anthropic", "gemini": "gemini"}
+DIALECTS = {
+    "openai-responses": "openai_responses",
+    "openai-chat": "openai_chat",
+    "anthropic": "anthropic",
+    "gemini": "gemini",
+}
 
 QUIRKS = {
     "max_tokens": "Chat: send the output limit as `max_tokens`, not `max_completion_tokens`.",

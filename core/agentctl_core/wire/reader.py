@@ -3,7 +3,6 @@
 from collections import deque
 from typing import Any, Literal
 
-from agentctl_core.jsontext import MAX_DEPTH, Json, dumps, is_too_deep, loads, well_formed
 from agentctl_core.pieces import (
     CallClosed,
     CallOpened,
@@ -16,8 +15,9 @@ from agentctl_core.pieces import (
     StopReason,
     Usage,
 )
+from agentctl_core.util.json import MAX_DEPTH, Json, dumps, is_too_deep, loads, well_formed
 from agentctl_core.wire import limits
-from agentctl_core.wire.shapes import Garbled, Oversized
+from agentctl_core.wire.fields import Garbled, Oversized
 
 DeltaKind = Literal["text", "reasoning", "input"]
 

@@ -5,7 +5,7 @@ A schema outside it would get the whole request rejected. Every answer is valida
 
 from collections.abc import Iterator
 
-from agentctl_core.jsontext import Json
+from agentctl_core.util.json import Json
 
 _COMMON = {"type", "title", "description", "enum", "items", "anyOf", "properties", "additionalProperties", "required"}
 _COMMON |= {"$defs", "$ref", "format"}

@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable, Iterator
 
 from agentctl_core.effects import CallModel
-from agentctl_core.jsontext import Json
 from agentctl_core.messages import Image, Message, Prompt, Reply, Result, Results, ToolCall
 from agentctl_core.settings import ToolSpec
+from agentctl_core.util.json import Json
 from agentctl_core.wire.endpoint import Endpoint
-from agentctl_core.wire.shapes import as_objects, as_text
+from agentctl_core.wire.fields import as_objects, as_text
 
 NO_TEXT = "(empty)"  # stands in where a provider rejects empty text
 SCHEMA_NAME = "answer"

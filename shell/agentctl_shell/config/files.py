@@ -7,8 +7,8 @@ import stat
 from pathlib import Path
 from typing import Any
 
-from agentctl_core.jsontext import MAX_DEPTH, Json, loads
-from agentctl_shell.config.checks import printable
+from agentctl_core.util.json import MAX_DEPTH, Json, loads
+from agentctl_shell.config.validators import printable
 from agentctl_shell.errors import UsageError
 
 MAX_FILE_BYTES = 4 * 1024 * 1024

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from agentctl_core.jsontext import Json
-from agentctl_shell.config import checks, files
-from agentctl_shell.config.checks import advice, printable, quoted
+from agentctl_core.util.json import Json
+from agentctl_shell.config import files, validators
 from agentctl_shell.config.table import OPTIONS, TABLES
+from agentctl_shell.config.validators import advice, printable, quoted
 from agentctl_shell.errors import UsageError
 
 _SPELLINGS = {"offer": "tools", "mcpServers": "mcp_servers"}
@@ -32,10 +32,10 @@ def checked(values: Mapping[str, Any], file: Path | None = None) -> Json:
     return result
 
 
-def _check_of(name: str) -> checks.Check:
+def _check_of(name: str) -> validators.Check:
     if name in OPTIONS:
         return OPTIONS[name].check
-    from agentctl_shell.config.sections import SECTIONS
+    from agentctl_shell.config.tables import SECTIONS
 
     return SECTIONS[name]
 
@@ -72,7 +72,7 @@ def anchored(values: Json, base: Path, env: Mapping[str, str]) -> Json:
             result[name] = list(dict.fromkeys(str(absolute(each, base, env)) for each in value))
         elif kind == "schema" and isinstance(value, str):
             file = absolute(value, base, env)
-            result[name] = checks.schema(files.read_json(file), printable(file))
+            result[name] = validators.schema(files.read_json(file), printable(file))
         elif name == "mcp_servers":
             result[name] = _anchored_servers(value, base, env)
     return result
@@ -97,7 +97,7 @@ def read_config(file: Path) -> Json:
 
 
 def read_mcp_config(file: Path, cwd: Path, env: Mapping[str, str]) -> Json:
-    from agentctl_shell.config.sections import shared_servers
+    from agentctl_shell.config.tables import shared_servers
 
     servers = shared_servers(files.read_json(file), printable(file))
     return {"mcp_servers": _anchored_servers(servers, folder_of(file, cwd), env)}

@@ -5,14 +5,14 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from agentctl_core.jsontext import Json
+from agentctl_core.util.json import Json
 from agentctl_shell import paths
 from agentctl_shell.config import files, layers, secrets, trust
-from agentctl_shell.config.checks import printable
 from agentctl_shell.config.merging import Layer, flat_hooks, merge
 from agentctl_shell.config.options import Options
 from agentctl_shell.config.profiles import profile_options
 from agentctl_shell.config.table import OPTIONS, RULES, TABLES
+from agentctl_shell.config.validators import printable
 from agentctl_shell.errors import UsageError
 
 _REMEMBERED = frozenset(name for name, option in OPTIONS.items() if option.remembered) | frozenset(TABLES)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from agentctl_core.jsontext import Json
+from agentctl_core.util.json import Json
 from agentctl_shell.config.table import NAMED_TABLES, RULES
 
 # From lowest to highest. `overrides` is what a session remembers as having beaten its profile.

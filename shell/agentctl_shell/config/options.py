@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, Literal, NoReturn
 
-from agentctl_core.jsontext import Json, dumps, loads
+from agentctl_core.util.json import Json, dumps, loads
 from agentctl_shell.config.table import NAMED_TABLES, OPTIONS, Option
 
 

@@ -1,7 +1,7 @@
 """The profiles that ship with agentctl. A user's profile of the same name replaces one."""
 
-from agentctl_core.jsontext import Json
-from agentctl_shell.config.checks import advice, quoted
+from agentctl_core.util.json import Json
+from agentctl_shell.config.validators import advice, quoted
 from agentctl_shell.errors import UsageError
 
 SHIPPED: dict[str, Json] = {

@@ -8,8 +8,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from agentctl_core.jsontext import Json
-from agentctl_shell.config.checks import printable
+from agentctl_core.util.json import Json
+from agentctl_shell.config.validators import printable
 from agentctl_shell.errors import UsageError
 from agentctl_shell.redaction import Redactor
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
-from agentctl_shell.config import checks
+from agentctl_shell.config import validators
 from agentctl_shell.errors import UsageError
 
 Kind = Literal["text", "word", "url", "choice", "bool", "int", "float", "names", "rules", "path", "paths", "schema"]
@@ -39,11 +39,11 @@ class Option(NamedTuple):
 
     def check(self, value: Any, where: str) -> Any:
         if self.kind in ("int", "float"):
-            return checks.number(*self.bounds, whole=self.kind == "int")(value, where)
+            return validators.number(*self.bounds, whole=self.kind == "int")(value, where)
         if self.kind == "choice":
-            return checks.one_of(*self.choices)(value, where)
+            return validators.one_of(*self.choices)(value, where)
         if self.kind == "schema":
-            return checks.schema(value, where) if isinstance(value, Mapping) else checks.path(value, where)
+            return validators.schema(value, where) if isinstance(value, Mapping) else validators.path(value, where)
         return _CHECKS[self.kind](value, where)
 
     def parse(self, text: str, where: str) -> Any:
@@ -53,9 +53,9 @@ class Option(NamedTuple):
             try:
                 value = float(text)
             except ValueError:
-                raise UsageError(f"{where} must be a plain number, not {checks.quoted(text)}.") from None
+                raise UsageError(f"{where} must be a plain number, not {validators.quoted(text)}.") from None
         elif self.kind == "bool":
-            value = checks.one_of(*TRUE, *FALSE)(text.strip().lower(), where) in TRUE
+            value = validators.one_of(*TRUE, *FALSE)(text.strip().lower(), where) in TRUE
         elif self.kind == "paths":
             value = [part for part in text.split(os.pathsep) if part]
         elif self.kind == "rules":
@@ -77,15 +77,15 @@ def _split_rules(text: str) -> list[str]:
     return [rule for rule in rules if rule.strip()]
 
 
-_CHECKS: dict[str, checks.Check] = {
-    "text": checks.text,
-    "word": checks.word,
-    "url": checks.url,
-    "bool": checks.boolean,
-    "names": checks.names,
-    "rules": checks.list_of(checks.rule),
-    "path": checks.path,
-    "paths": checks.list_of(checks.path),
+_CHECKS: dict[str, validators.Check] = {
+    "text": validators.text,
+    "word": validators.word,
+    "url": validators.url,
+    "bool": validators.boolean,
+    "names": validators.names,
+    "rules": validators.list_of(validators.rule),
+    "path": validators.path,
+    "paths": validators.list_of(validators.path),
 }
 
 # fmt: off

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from agentctl_core.jsontext import Json
+from agentctl_core.util.json import Json
 from agentctl_shell import paths
 from agentctl_shell.config import files, layers
-from agentctl_shell.config.checks import printable
 from agentctl_shell.config.table import OPTIONS
+from agentctl_shell.config.validators import printable
 from agentctl_shell.errors import UsageError
 
 

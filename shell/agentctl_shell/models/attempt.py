@@ -8,9 +8,9 @@ from agentctl_core.effects import CallModel
 from agentctl_core.pieces import Failure, Piece
 from agentctl_core.wire import Decoder, HttpRequest, classify
 from agentctl_core.wire.limits import MAX_ERROR_BYTES
-from agentctl_shell.models.faults import FAULTS, network_failure, not_found_failure, redirect_failure
+from agentctl_shell.http.client import Body, Network, drop, read_at_most, read_body
+from agentctl_shell.http.errors import FAULTS, network_failure, not_found_failure, redirect_failure
 from agentctl_shell.models.lean_httpx import httpx
-from agentctl_shell.models.network import Body, Network, drop, read_at_most, read_body
 from agentctl_shell.redaction import Redactor
 
 ERROR_BODY_SECONDS = 5.0

@@ -10,19 +10,19 @@ from typing import Self
 import attrs
 
 from agentctl_core.effects import CallModel
-from agentctl_core.jsontext import Json
 from agentctl_core.pieces import Failure, Metered, Piece, Stopped
+from agentctl_core.util.json import Json
 from agentctl_core.wire import Decoder, Encoder, Endpoint, HttpRequest, models_request, parse_models
 from agentctl_shell.errors import AgentctlError, Unavailable
+from agentctl_shell.http.client import Network, drop, read_at_most, read_body
+from agentctl_shell.http.errors import FAULTS, network_failure, shown_url, with_remedy
 from agentctl_shell.models import prices as price_list
 from agentctl_shell.models.attempt import attempt, rejection
 from agentctl_shell.models.cache import MAX_REPLY_BYTES, ReplyCache
-from agentctl_shell.models.faults import FAULTS, network_failure, shown_url, with_remedy
-from agentctl_shell.models.network import Network, drop, read_at_most, read_body
 from agentctl_shell.models.presets import PRESETS, Preset
 from agentctl_shell.models.prices import Tariff
 from agentctl_shell.models.providers import LOCAL, is_local, key_remedy, resolve, resolve_provider, secrets
-from agentctl_shell.models.scrubbing import Scrubber
+from agentctl_shell.models.stream_redaction import Scrubber
 from agentctl_shell.ports import Received
 from agentctl_shell.redaction import Redactor
 
@@ -93,7 +93,7 @@ class ModelClient:
         endpoint = self._endpoint(model)
         if endpoint.base_url:
             return
-        from agentctl_shell.local import serve
+        from agentctl_shell.models.local import serve
 
         async with self._starting:
             if model not in self._local_windows:

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from agentctl_core.jsontext import Json
 from agentctl_core.pieces import Metered, Usage
+from agentctl_core.util.json import Json
 
 # At an address of the user's own, only these names are worth the fifth of a second that the list takes to load.
 _FAMILIES = (

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from urllib.parse import urlsplit
 
-from agentctl_core.jsontext import Json
+from agentctl_core.util.json import Json
 from agentctl_core.wire.endpoint import Endpoint
 from agentctl_shell.errors import UsageError
 from agentctl_shell.models.presets import BEARER_VARIABLES, CHAT, PRESETS, Preset

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from agentctl_core.messages import Outcome, Result
-from agentctl_shell.process import marks
+from agentctl_shell.process import markers
 from agentctl_shell.redaction import MASK, Redactor
 
 TAIL_BYTES = 50_000
@@ -23,18 +23,18 @@ _START_DROPPED = b"[The start of this output was too long to keep.]\n"
 def collect(folder: Path, redactor: Redactor) -> Result:
     """Call this only under the call's lock."""
     stdout, stderr = (_keep_redacted(folder, stream, redactor) for stream in ("stdout", "stderr"))
-    (folder / marks.INPUT).unlink(missing_ok=True)
+    (folder / markers.INPUT).unlink(missing_ok=True)
     outcome, remark = _ending(folder)
     complaint = "" if outcome == "ok" else _tail(stderr, STDERR_TAIL_BYTES)
     text = _tail(stdout, TAIL_BYTES - len(complaint.encode()))
-    lost = "[Some output could not be stored. Is the disk full?]" if (folder / marks.INCOMPLETE).exists() else ""
+    lost = "[Some output could not be stored. Is the disk full?]" if (folder / markers.INCOMPLETE).exists() else ""
     for part in filter(None, (complaint, lost, remark)):
         text += part if not text or text.endswith("\n") else f"\n{part}"
     return Result(text, outcome)
 
 
 def _ending(folder: Path) -> tuple[Outcome, str]:
-    ended = folder / marks.ENDED
+    ended = folder / markers.ENDED
     match ended.read_text(errors="replace").split() if ended.exists() else []:
         case ["exit", "0"]:
             return "ok", ""
@@ -54,7 +54,7 @@ def _keep_redacted(folder: Path, stream: str, redactor: Redactor) -> Path:
     """Replace a stream's raw segments by one redacted file. A stream that stayed silent has neither."""
     copy = folder / f"{stream}.txt"
     numbers = sorted(int(path.name.split(".")[1]) for path in folder.glob(f"{stream}.*.raw"))
-    segments = [folder / marks.segment(stream, number) for number in numbers]
+    segments = [folder / markers.segment(stream, number) for number in numbers]
     if segments and not copy.exists():
         secrets = [secret.encode(errors="replace") for secret in redactor.secrets]
         blocks = redact(_blocks(segments), secrets)
@@ -100,12 +100,12 @@ def _without_start(blocks: Iterable[bytes], count: int) -> Iterator[bytes]:
 
 def _replace(path: Path, blocks: Iterable[bytes]) -> None:
     draft = f"{path}.new"
-    with os.fdopen(marks.create(draft), "wb") as file:
+    with os.fdopen(markers.create(draft), "wb") as file:
         file.writelines(blocks)
         file.flush()
         os.fsync(file)
     os.replace(draft, path)
-    marks.sync_folder(str(path.parent))
+    markers.sync_folder(str(path.parent))
 
 
 def _tail(path: Path, limit: int) -> str:

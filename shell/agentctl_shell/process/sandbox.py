@@ -89,16 +89,16 @@ def _probe(sandbox: Sandbox) -> str:
     import subprocess
     import tempfile
 
-    from agentctl_shell.process import spare
+    from agentctl_shell.process import launcher
 
     try:
         with tempfile.TemporaryDirectory(prefix="agentctl-") as scratch:
             plan = sandbox.for_call() | {"scratch": os.fsencode(os.path.realpath(scratch))}
             probe = subprocess.run(
-                spare.python_command("confine"),
+                launcher.python_command("confine"),
                 input=marshal.dumps(plan),
                 capture_output=True,
-                env=spare.python_environment(),
+                env=launcher.python_environment(),
                 timeout=PROBE_SECONDS,
             )
     except (OSError, subprocess.TimeoutExpired) as error:

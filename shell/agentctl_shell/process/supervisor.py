@@ -20,7 +20,7 @@ import select
 import sys
 import time
 
-from agentctl_shell.process import marks, tree
+from agentctl_shell.process import markers, process_tree
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ LONGEST_WAIT_SECONDS = 3600.0
 
 
 def main() -> None:
-    adopts = tree.adopt_orphans()
+    adopts = process_tree.adopt_orphans()
     if received := _receive():
         job, lock = received
         try:  # noqa: SIM105 (contextlib is slow to import)
@@ -79,9 +79,9 @@ def _become_command(job: "Job", stdout: int, stderr: int) -> "NoReturn":
     doing = "record the start of the command"
     try:
         os.setsid()
-        marks.write(marks.STARTED, f"{os.getpid()} {tree.birth(os.getpid())}".encode(), durable=True)
-        marks.sync_path(job["folder"])
-        os.dup2(os.open(marks.INPUT if job["has_input"] else os.devnull, os.O_RDONLY), 0)
+        markers.write(markers.STARTED, f"{os.getpid()} {process_tree.birth(os.getpid())}".encode(), durable=True)
+        markers.sync_path(job["folder"])
+        os.dup2(os.open(markers.INPUT if job["has_input"] else os.devnull, os.O_RDONLY), 0)
         os.dup2(stdout, 1)
         os.dup2(stderr, 2)
         if job["sandbox"]:
@@ -123,15 +123,15 @@ class Spool:
 
     def add(self, data: bytes) -> None:
         while data and not self.failed:
-            number, used = divmod(self._size, marks.SEGMENT_BYTES)
-            part, data = data[: marks.SEGMENT_BYTES - used], data[marks.SEGMENT_BYTES - used :]
+            number, used = divmod(self._size, markers.SEGMENT_BYTES)
+            part, data = data[: markers.SEGMENT_BYTES - used], data[markers.SEGMENT_BYTES - used :]
             try:
                 if self._fd is None or not used:
                     self.close()
                     if number >= 2:
-                        os.unlink(marks.segment(self._stream, number - 2))
-                    self._fd = marks.create(marks.segment(self._stream, number))
-                marks.write_all(self._fd, part)
+                        os.unlink(markers.segment(self._stream, number - 2))
+                    self._fd = markers.create(markers.segment(self._stream, number))
+                markers.write_all(self._fd, part)
             except OSError:  # a full disk must not break off a command in mid-change
                 self.failed = True
             self._size += len(part)
@@ -231,7 +231,7 @@ class Supervisor:
                 self._pipes[fd].add(data)
             elif fd in self._pipes:
                 del self._pipes[fd]
-        if not self._has_runner and os.path.exists(marks.STOP):
+        if not self._has_runner and os.path.exists(markers.STOP):
             self._stop()
         self._reap()
 
@@ -252,7 +252,7 @@ class Supervisor:
         known = set() if self._adopts else set(self._members(set()))
         for number, seconds in ((signal.SIGTERM, GRACE_SECONDS), (signal.SIGKILL, KILL_SECONDS)):
             deadline = time.monotonic() + seconds
-            tree.send(number, {-self._pid})
+            process_tree.send(number, {-self._pid})
             signalled: set[int] = set()
             while True:
                 self._pause()
@@ -261,7 +261,7 @@ class Supervisor:
                     return
                 # A second TERM would cut short the clean-up that the first one began.
                 spared = {pid for pid, group in members.items() if group == self._pid and number == signal.SIGTERM}
-                tree.send(number, members.keys() - spared - signalled)
+                process_tree.send(number, members.keys() - spared - signalled)
                 signalled.update(members)
                 if time.monotonic() > deadline:
                     break
@@ -275,20 +275,20 @@ class Supervisor:
         """The process group of each living process of the command."""
         if self._adopts and self._childless:
             return {}
-        processes = tree.living()
+        processes = process_tree.living()
         roots = known | {each.pid for each in processes if each.group == self._pid}
         roots.add(os.getpid() if self._adopts else self._pid)
-        found = tree.with_descendants(roots, processes) - {os.getpid()}
+        found = process_tree.with_descendants(roots, processes) - {os.getpid()}
         return {each.pid: each.group for each in processes if each.pid in found}
 
     def _record(self, ending: str) -> None:
         for spool in self._spools:
             spool.sync()
             if spool.failed:
-                marks.write(marks.INCOMPLETE)
-        marks.write(f"{marks.ENDED}.new", ending.encode(), durable=True)
-        os.replace(f"{marks.ENDED}.new", marks.ENDED)
-        marks.sync_folder(".")
+                markers.write(markers.INCOMPLETE)
+        markers.write(f"{markers.ENDED}.new", ending.encode(), durable=True)
+        os.replace(f"{markers.ENDED}.new", markers.ENDED)
+        markers.sync_folder(".")
 
     def _outlast_background(self) -> None:
         """Discard what background processes still write, since a closed pipe would kill them."""

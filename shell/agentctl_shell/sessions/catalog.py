@@ -7,11 +7,11 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from agentctl_core.inputs import Begin
-from agentctl_core.jsontext import Json
 from agentctl_core.state import State
+from agentctl_core.util.json import Json
 from agentctl_shell.errors import AgentctlError, SessionBusy, StoreError, UsageError
-from agentctl_shell.journal import load
-from agentctl_shell.process import marks
+from agentctl_shell.process import markers
+from agentctl_shell.runtime.journal import load
 from agentctl_shell.stores.base import Lease, Store
 
 PROMPT_CHARS = 200
@@ -109,7 +109,7 @@ async def collect_garbage(store: Store, before: int, *, paused: bool, dry_run: b
 
 def _has_live_command(scratch: Path) -> bool:
     """A command that outlived its runner holds its call's lock."""
-    for path in scratch.glob(f"*/{marks.LOCK}"):
+    for path in scratch.glob(f"*/{markers.LOCK}"):
         try:
             with path.open("rb") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)

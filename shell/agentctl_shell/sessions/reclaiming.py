@@ -1,12 +1,12 @@
 """Running a submitted session in this process, with whatever waits for a worker."""
 
 from agentctl_core.inputs import CancelCause
+from agentctl_shell.environment import Host
 from agentctl_shell.errors import SessionBusy
-from agentctl_shell.runner import Listener
+from agentctl_shell.runtime.runner import Listener
 from agentctl_shell.sessions import submissions
-from agentctl_shell.sessions.driving import Outcome, Run
-from agentctl_shell.sessions.host import Host
-from agentctl_shell.sessions.orders import Order
+from agentctl_shell.sessions.local import Outcome, Run
+from agentctl_shell.sessions.request import Order
 from agentctl_shell.sessions.submissions import Submission
 
 

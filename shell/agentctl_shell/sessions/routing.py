@@ -2,10 +2,10 @@
 
 from functools import partial
 
+from agentctl_shell.environment import Host
 from agentctl_shell.errors import import_extra
-from agentctl_shell.sessions.driving import Driver, Run
-from agentctl_shell.sessions.host import Host
-from agentctl_shell.sessions.orders import Order
+from agentctl_shell.sessions.local import Driver, Run
+from agentctl_shell.sessions.request import Order
 
 
 async def driver_for(host: Host, order: Order) -> Driver:
@@ -17,6 +17,6 @@ async def driver_for(host: Host, order: Order) -> Driver:
     if not submission:
         return Run
     import_extra("temporalio", "temporal")
-    from agentctl_shell.temporal.remote import RemoteRun
+    from agentctl_shell.sessions.remote.run import RemoteRun
 
     return partial(RemoteRun, submission.route, submission.provider_wait_s)

@@ -8,13 +8,13 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from agentctl_core.journal.restore import events_of
-from agentctl_core.jsontext import Json, dumps, loads
 from agentctl_core.messages import Image
+from agentctl_core.util.json import Json, dumps, loads
+from agentctl_shell.environment import now
 from agentctl_shell.errors import AgentctlError, StoreError
-from agentctl_shell.journal import DamagedJournal, JournalReader, load
+from agentctl_shell.runtime.journal import DamagedJournal, JournalReader, load
 from agentctl_shell.sessions.catalog import PROMPT_CHARS, summarise
-from agentctl_shell.sessions.host import now
-from agentctl_shell.sessions.orders import Order
+from agentctl_shell.sessions.request import Order
 from agentctl_shell.stores.base import Lease, Store
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
-from agentctl_core.jsontext import Json
+from agentctl_core.util.json import Json
 from agentctl_shell.errors import UsageError
 
 MAX_ID_LENGTH = 128

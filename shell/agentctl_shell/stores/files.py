@@ -9,12 +9,12 @@ from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 
-from agentctl_core.journal.lines import MAX_LINE_BYTES
-from agentctl_core.jsontext import Json, dumps, loads
+from agentctl_core.journal.format import MAX_LINE_BYTES
+from agentctl_core.util.json import Json, dumps, loads
+from agentctl_shell import disk
+from agentctl_shell.disk import store_errors
 from agentctl_shell.errors import SessionBusy, StoreError
-from agentctl_shell.stores import disk
 from agentctl_shell.stores.base import MAX_LETTERS, InboxFull, RemovedSession, UnknownSession, check_id, is_id
-from agentctl_shell.stores.disk import store_errors
 
 JOURNAL = "journal.jsonl"
 ORDER = "order.json"

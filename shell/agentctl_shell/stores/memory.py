@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from hashlib import sha256
 from pathlib import Path
 
-from agentctl_core.jsontext import Json
+from agentctl_core.util.json import Json
 from agentctl_shell.errors import SessionBusy, StoreError
 from agentctl_shell.stores.base import MAX_LETTERS, InboxFull, RemovedSession, UnknownSession, check_id
 

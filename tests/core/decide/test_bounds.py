@@ -2,10 +2,10 @@
 
 import pytest
 
-from agentctl_core import context
-from agentctl_core.decide.compaction import MAX_OVERFLOWS, SYSTEM
+from agentctl_core.decide.model.compaction import MAX_OVERFLOWS, SYSTEM
 from agentctl_core.messages import Prompt, Reply, Results
 from agentctl_core.pieces import Failure, Metered, Stopped, Usage
+from agentctl_core.state import context
 from support.scenario import Scenario
 
 OVERFLOW = Failure("context_overflow", "Too long.")

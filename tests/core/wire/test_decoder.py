@@ -12,8 +12,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agentctl_core.jsontext import dumps
 from agentctl_core.pieces import CallClosed, CallOpened, Delta, Failure
+from agentctl_core.util.json import dumps
 from agentctl_core.wire import DIALECTS, Decoder, limits
 from support.streams import (
     DONE,
@@ -147,7 +147,7 @@ def test_a_reply_over_a_limit_fails_for_good(monkeypatch, limit, value, events):
 def test_only_the_dialect_in_use_is_imported():
     code = "import sys; from agentctl_core.wire import *; Decoder('gemini'); print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert [name for name in modules if name.endswith(("_reply", "_request"))] == ["agentctl_core.wire.gemini_reply"]
+    assert [name for name in modules if name.endswith((".reply", ".request"))] == ["agentctl_core.wire.gemini.reply"]
 
 
 def nested(depth):

@@ -1,8 +1,8 @@
 import pytest
 
 from agentctl_shell.config import skill_folders
-from agentctl_shell.config.prompts import DEFAULT, MAX_INSTRUCTION_BYTES
-from agentctl_shell.config.skills import describe
+from agentctl_shell.prompt.skills import describe
+from agentctl_shell.prompt.system import DEFAULT, MAX_INSTRUCTION_BYTES
 
 
 def test_the_default_is_short_and_system_replaces_it(user):

@@ -4,7 +4,7 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from agentctl.cli.trust import trust
+from agentctl.cli.commands.trust import trust
 from agentctl_shell.config import locate_store
 from agentctl_shell.errors import UsageError
 

@@ -5,9 +5,8 @@ import json
 import pytest
 
 from agentctl_core.pieces import Metered, Usage
-from agentctl_shell import local
 from agentctl_shell.errors import AgentctlError, Unavailable
-from agentctl_shell.models import cache, prices
+from agentctl_shell.models import cache, local, prices
 from agentctl_shell.models.presets import PRESETS
 from support.raw_http import (
     HANG_UP,

@@ -6,8 +6,8 @@ import time
 import pytest
 
 from agentctl_core.inputs import Verdict
-from agentctl_shell.process import hooks
-from agentctl_shell.process.hooks import run_callable_hook, run_program_hook
+from agentctl_shell.tools import hooks
+from agentctl_shell.tools.hooks import run_callable_hook, run_program_hook
 from support.commands import SECRET, is_alive, until
 
 PAYLOAD = {"on": "before_tool", "input": {"command": "ls"}}

@@ -12,7 +12,7 @@ import pytest
 
 from agentctl_core.messages import Result
 from agentctl_shell.errors import UsageError
-from agentctl_shell.process import sandbox, spare
+from agentctl_shell.process import launcher, sandbox
 from agentctl_shell.process.sandbox import make_sandbox
 from support.commands import until
 
@@ -153,8 +153,8 @@ def test_without_namespaces_state_inside_the_workspace_is_refused(bench, monkeyp
 )
 def test_a_layer_that_is_missing_or_does_not_bite_refuses_the_run(bench, monkeypatch, fault, cause):
     broken = f"import agentctl_shell.process.confine as c; {fault}; main()"
-    command = [word.replace("main()", broken) for word in spare.python_command("confine")]
-    monkeypatch.setattr(spare, "python_command", lambda module: command)
+    command = [word.replace("main()", broken) for word in launcher.python_command("confine")]
+    monkeypatch.setattr(launcher, "python_command", lambda module: command)
     with pytest.raises(UsageError, match=f"can't be enforced on this machine: {cause}"):
         enclose(bench)
 

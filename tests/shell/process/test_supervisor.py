@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from agentctl_core.messages import Result
-from agentctl_shell.process import calls, marks, spare
+from agentctl_shell.process import launcher, markers, supervised_call
 from support.commands import SECRET, is_alive, until
 
 GATED = "echo x >> ledger; until test -e go; do sleep 0.02; done; echo went through"
@@ -20,8 +20,8 @@ HANG = f"echo {SECRET}; sleep 40 & echo $PPID $$ $! > pids; wait"
 @pytest.fixture
 def supervisor(monkeypatch):
     """The supervisor that the next call will get."""
-    started = spare.start()
-    monkeypatch.setattr(spare, "take", lambda: started)
+    started = launcher.start()
+    monkeypatch.setattr(launcher, "take", lambda: started)
     yield started.process
     started.channel.close()
     started.process.kill()
@@ -76,7 +76,7 @@ def test_a_supervisor_that_is_slow_to_start_already_has_the_lock(bench, supervis
     async def scenario():
         await abandon(call, call.folder.exists)
         recovery = asyncio.create_task(call.recover())
-        assert await is_waiting(recovery) and os.listdir(call.folder) == [marks.LOCK]
+        assert await is_waiting(recovery) and os.listdir(call.folder) == [markers.LOCK]
         supervisor.send_signal(signal.SIGCONT)
         assert await recovery == Result("done\n")
 
@@ -114,17 +114,17 @@ def test_half_a_job_starts_nothing(bench, supervisor):
 
 
 def test_the_mark_and_every_new_folder_are_synced_before_the_command_starts(bench, monkeypatch):
-    log, command = bench.work / "synced", spare.python_command("supervisor")
+    log, command = bench.work / "synced", launcher.python_command("supervisor")
     spy = f"import os; os.fsync = lambda fd: print(os.fstat(fd).st_ino, file=open({str(log)!r}, 'a'), flush=True); "
     command[command.index("-c") + 1] = spy + command[command.index("-c") + 1]
-    monkeypatch.setattr(spare, "python_command", lambda module: command)
-    monkeypatch.setattr(spare, "take", spare.start)
-    monkeypatch.setattr(spare, "prepare", lambda: None)
+    monkeypatch.setattr(launcher, "python_command", lambda module: command)
+    monkeypatch.setattr(launcher, "take", launcher.start)
+    monkeypatch.setattr(launcher, "prepare", lambda: None)
     call = bench.bash("cat synced")
     before = set(map(int, call.result().output.split()))
-    needed = (call.folder / marks.STARTED, call.folder, call.folder.parent, bench.state, bench.root)
+    needed = (call.folder / markers.STARTED, call.folder, call.folder.parent, bench.state, bench.root)
     assert before >= {path.stat().st_ino for path in needed}
-    assert str((call.folder / marks.ENDED).stat().st_ino) in bench.lines("synced")
+    assert str((call.folder / markers.ENDED).stat().st_ino) in bench.lines("synced")
 
 
 def test_a_dead_spare_is_replaced(bench, supervisor):
@@ -136,7 +136,7 @@ def test_a_dead_spare_is_replaced(bench, supervisor):
 def test_anticipate_readies_the_supervisor_that_the_call_then_uses(bench):
     call = bench.bash("echo $PPID")
     call.tool.anticipate()
-    ready = spare._spare.process.pid
+    ready = launcher._spare.process.pid
     assert call.result() == Result(f"{ready}\n")
 
 
@@ -180,7 +180,7 @@ def test_a_command_that_had_finished_keeps_its_result_despite_a_stop(bench, supe
 
 @pytest.mark.parametrize("fate", ["killed", "killed with the shell", "stuck"])
 def test_without_its_supervisor_a_command_is_ended_and_its_outcome_unknown(bench, supervisor, monkeypatch, fate):
-    monkeypatch.setattr(calls, "STOP_PATIENCE_SECONDS", 0.3)
+    monkeypatch.setattr(supervised_call, "STOP_PATIENCE_SECONDS", 0.3)
     call = bench.bash(HANG)
 
     async def scenario():
@@ -206,7 +206,7 @@ def test_a_stranger_with_the_commands_pid_is_left_alone(bench, mark):
     try:
         call = bench.bash("true")
         call.folder.mkdir(parents=True)
-        (call.folder / marks.STARTED).write_text(mark.format(pid=stranger.pid))
+        (call.folder / markers.STARTED).write_text(mark.format(pid=stranger.pid))
         assert (call.finding(), stranger.poll()) == ("unknown", None)
     finally:
         stranger.kill()
@@ -219,7 +219,7 @@ def test_output_that_cannot_be_stored_does_not_break_off_the_command(bench):
 
 
 def test_the_supervisor_imports_nothing_slow():
-    command = spare.python_command("supervisor")
+    command = launcher.python_command("supervisor")
     command[command.index("-c") + 1] = command[command.index("-c") + 1].replace("main()", "print(*sys.modules)")
     modules = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
     assert "select" in modules and {"enum", "re", "typing", "collections", "site"}.isdisjoint(modules)

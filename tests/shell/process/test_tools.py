@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agentctl_core.messages import Result
-from agentctl_shell.process import marks, output, tree
+from agentctl_shell.process import markers, output, process_tree
 from agentctl_shell.redaction import Redactor
 from support.commands import SECRET, is_alive, until
 
@@ -55,7 +55,7 @@ def test_a_program_reads_json_and_its_stderr_shows_only_on_failure(bench):
     value = {"order": "ü" * 10}
     call = bench.program(["sh", "-c", "cat; echo noise >&2"], value)
     assert json.loads(call.result().output) == value
-    assert not (call.folder / marks.INPUT).exists()
+    assert not (call.folder / markers.INPUT).exists()
     failed = bench.program(["sh", "-c", "echo so far; echo no such order >&2; exit 4"], {"big": "x" * 10**6}).result()
     assert failed == Result("so far\nno such order\n[Exit code 4]", "error")
 
@@ -141,13 +141,13 @@ def test_bytes_that_are_not_text_do_not_stretch_the_tail(bench):
 
 
 def test_past_the_cap_the_true_tail_stays_and_no_half_of_a_secret(bench):
-    zeros = f"head -c {marks.SEGMENT_BYTES - 3} /dev/zero"
+    zeros = f"head -c {markers.SEGMENT_BYTES - 3} /dev/zero"
     call = bench.bash(f"{zeros}; printf {SECRET}; {zeros}; echo the end")
     result = call.result()
     assert result.output.startswith("[Only the end is shown. The last ") and result.output.endswith("the end\n")
     copy = (call.folder / "stdout.txt").read_bytes()
     assert copy.replace(b"\0", b"") == b"[The start of this output was too long to keep.]\nthe end\n"
-    assert len(copy) < marks.SEGMENT_BYTES + 100
+    assert len(copy) < markers.SEGMENT_BYTES + 100
 
 
 @settings(derandomize=True, deadline=None)
@@ -171,7 +171,7 @@ def test_many_calls_at_once_from_several_threads(bench):
 def test_ps_and_proc_agree_on_a_process():
     child = subprocess.Popen(["sleep", "40"], process_group=0)
     try:
-        for processes in (tree.living(), tree._from_ps()):
+        for processes in (process_tree.living(), process_tree._from_ps()):
             assert [(each.parent, each.group) for each in processes if each.pid == child.pid] == [
                 (os.getpid(), child.pid)
             ]

@@ -8,8 +8,8 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+from agentctl_shell import disk
 from agentctl_shell.errors import StoreError, import_extra
-from agentctl_shell.stores import disk
 
 S3_RETRIES = 4
 S3_PATIENCE = timedelta(seconds=30)

@@ -8,10 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from agentctl_core.jsontext import Json, dumps
+from agentctl_core.util.json import Json, dumps
+from agentctl_shell.disk import store_errors
 from agentctl_shell.errors import StoreError
 from agentctl_shell.stores.base import RemovedSession, UnknownSession
-from agentctl_shell.stores.disk import store_errors
 from agentctl_shell.stores.redis import scratch
 from agentctl_shell.stores.redis.link import REFUSALS, LeaseLost, Link
 
@@ -81,7 +81,7 @@ class RedisLease:
         self._renewer.cancel()
         try:
             if self._failure:
-                from agentctl_shell.files.changing import settled
+                from agentctl_shell.tools.files.write import settled
 
                 await settled()
         finally:

@@ -9,7 +9,7 @@ import fcntl
 import os
 from pathlib import Path
 
-from agentctl_shell.stores import disk
+from agentctl_shell import disk
 
 
 def claim(calls: Path) -> tuple[Path, int]:

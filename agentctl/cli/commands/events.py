@@ -1,0 +1,61 @@
+"""`events` and `export`."""
+
+from typing import Annotated, Literal
+
+import typer
+
+from agentctl.cli.context import Given, SessionId, with_host, with_store_options
+from agentctl.server.a2a import task_ids
+from agentctl.terminal.console import put
+from agentctl.views.formats import jsonl, sse
+from agentctl.views.formats.a2a import TaskView
+from agentctl_shell.environment import Host
+from agentctl_shell.runtime.fixtures import FixtureWriter
+from agentctl_shell.runtime.journal import JournalReader
+from agentctl_shell.sessions.events import stored_events
+
+
+@with_store_options
+def events(
+    session: SessionId,
+    *,
+    after: Annotated[int, typer.Option(metavar="SEQ", min=0, help="Only the events after this one.")] = 0,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on for as long as the session runs.")] = False,
+    depth: Annotated[Literal["self", "tree"], typer.Option(help="Without or with sub-agents' events.")] = "tree",
+    format: Annotated[
+        Literal["jsonl", "sse", "a2a"], typer.Option(help="JSON lines, server-sent events, or A2A stream items.")
+    ] = "jsonl",
+    given: Given,
+) -> None:
+    """Print a session's stored events."""
+
+    async def print_events(host: Host) -> None:
+        encode = sse.encode if format == "sse" else jsonl.encode
+        async for event in stored_events(host.store, session, after=after, follow=follow):
+            if depth == "tree" or "lineage" not in event:
+                put(encode([event]))
+
+    async def print_task(host: Host) -> None:
+        name = task_ids.parse(session)
+        view, has_begun = TaskView(session, name.context if name else session), False
+        async for event in stored_events(host.store, session, follow=follow):
+            if event["seq"] > after and not has_begun:
+                put(jsonl.encode([{"task": view.task()}]))
+                has_begun = True
+            items = view.add(event) if depth == "tree" or "lineage" not in event else []
+            if has_begun:
+                put(jsonl.encode([{"task": view.task()}] if event["type"] == "session_forked" else items))
+
+    with_host(given, print_task if format == "a2a" else print_events)
+
+
+@with_store_options
+def export(session: SessionId, *, given: Given) -> None:
+    """Print a session as a fixture, for `replay`."""
+
+    async def print_fixture(host: Host) -> None:
+        async for _ in await JournalReader.open(host.store, session):
+            pass  # half a fixture would look like a whole one, so damage must show before the first line
+        await FixtureWriter(session, put).add_stored(host.store, session)
+
+    with_host(given, print_fixture)

@@ -1,0 +1,43 @@
+"""`gc`."""
+
+import re
+from typing import Annotated
+
+import typer
+
+from agentctl.cli.context import Given, with_host, with_store_options
+from agentctl.terminal.console import put, tell
+from agentctl_shell.environment import Host, now
+from agentctl_shell.errors import UsageError
+from agentctl_shell.sessions.catalog import collect_garbage
+
+_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+
+
+def age_in_ms(age: str) -> int:
+    if age == "0":
+        return 0
+    if not (found := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([smhdw])", age.strip())):
+        raise UsageError(f"{age!r} is not an age. Give a number and a unit (s, m, h, d or w), such as 30d.")
+    return int(float(found[1]) * _UNIT_SECONDS[found[2]] * 1000)
+
+
+@with_store_options
+def gc(
+    *,
+    older_than: Annotated[str, typer.Option(metavar="AGE", help="Since a session last changed, such as 12h.")] = "30d",
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what would be removed.")] = False,
+    include_paused: Annotated[bool, typer.Option("--include-paused", help="Also those that await a decision.")] = False,
+    given: Given,
+) -> None:
+    """Remove old sessions, and print their ids. A session that is running is never removed."""
+    before = now() - age_in_ms(older_than)
+
+    async def remove(host: Host) -> None:
+        count = 0
+        async for summary in collect_garbage(host.store, before, paused=include_paused, dry_run=dry_run):
+            put(f"{summary['session']}\n")
+            count += 1
+        tell(f"{'Would remove' if dry_run else 'Removed'} {count} session{'s' * (count != 1)}.")
+
+    with_host(given, remove)

@@ -1,0 +1,94 @@
+"""`replay`."""
+
+import os
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from agentctl.cli.context import Given, with_host
+from agentctl.cli.options import with_run_options
+from agentctl.terminal.console import put, tell
+from agentctl.terminal.playback import player
+from agentctl.views.formats import jsonl
+from agentctl.views.report import divergence
+from agentctl_core.replay.compare import Replayer
+from agentctl_shell.environment import Host
+from agentctl_shell.errors import AgentctlError, UsageError
+from agentctl_shell.runtime.fixtures import POLICY, Recording, amendment
+
+DIVERGED = 6
+
+
+@with_run_options(only=(*POLICY, "store", "config"))
+def replay(
+    recordings: Annotated[
+        list[str], typer.Argument(metavar="FILE_OR_ID...", help="Fixtures, journals, folders of them or sessions.")
+    ],
+    *,
+    json: Annotated[bool, typer.Option("--json", help="Print the events again.")] = False,
+    speed: Annotated[
+        float | None, typer.Option(metavar="N", help="Show the run as it happened, N times as fast.")
+    ] = None,
+    crash_at: Annotated[
+        int | None, typer.Option(metavar="SEQ", help="Show what recovery would do after a kill at this event.")
+    ] = None,
+    crash_sweep: Annotated[
+        bool, typer.Option("--crash-sweep", help="Recover from a kill at every point, and check the invariants.")
+    ] = False,
+    given: Given,
+) -> None:
+    """Run today's reducer over recordings, offline, and compare its decisions. Exits 6 if they differ."""
+    if (crash_at is not None) + crash_sweep + (speed is not None) > 1 or (crash_sweep and json):
+        raise UsageError("Give only one of --crash-at, --crash-sweep and --speed. --crash-sweep has no --json.")
+
+    async def replay_one(recording: Recording) -> int:
+        if crash_at is None and not crash_sweep:
+            return await _replay_one(recording, given, json, speed)
+        from agentctl.cli import crash_report
+
+        if crash_at is None:
+            return await crash_report.crash_sweep(recording, given)
+        return await crash_report.crash_at(recording, crash_at, given, json)
+
+    async def replay_all(host: Host) -> int:
+        codes = set()
+        for name in _expand(recordings):
+            try:
+                codes.add(await replay_one(Recording(name, host.store)))
+            except AgentctlError as error:
+                tell(f"agentctl: {error}")
+                codes.add(error.exit_code)
+        return min(codes - {0}, default=0)  # a recording that could not be read outweighs one that differs
+
+    raise typer.Exit(with_host(given, replay_all))
+
+
+def _expand(names: list[str]) -> list[str]:
+    expanded = []
+    for name in names:
+        files = sorted(map(str, Path(name).rglob("*.jsonl"))) if os.path.isdir(name) else [name]
+        if not files:
+            raise UsageError(f"The folder {name} holds no *.jsonl file. Make one with `agentctl run --record FILE`.")
+        expanded += files
+    return expanded
+
+
+async def _replay_one(recording: Recording, given: Given, json: bool, speed: float | None) -> int:
+    replayer = None
+    async with nullcontext() if speed is None else player(speed, json=json) as play:
+        async for entry in recording:
+            replayer = replayer or Replayer(recording.session, amendment(given))
+            events = replayer.add(entry)
+            if play:
+                await play(events)
+            elif json:
+                put(jsonl.encode(events))
+            if replayer.divergence:
+                break
+    if replayer and replayer.divergence:
+        tell(divergence.describe(recording.name, replayer.divergence))
+        return DIVERGED
+    tell(f"{recording.name}: {replayer.state.seq if replayer else 0} events, as recorded")
+    return 0

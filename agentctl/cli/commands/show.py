@@ -1,0 +1,109 @@
+"""`show`."""
+
+import shutil
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from agentctl.cli.context import Given, with_host, with_store_options
+from agentctl.terminal.console import put, tell
+from agentctl.views.formats import jsonl
+from agentctl.views.report import plain_text, timeline
+from agentctl.views.report import state as timeline_state
+from agentctl.views.report.transcript import transcript
+from agentctl_core.journal.format import Entry, numbered
+from agentctl_core.journal.restore import events_of
+from agentctl_core.state import State
+from agentctl_core.util.json import Json
+from agentctl_shell.environment import Host
+from agentctl_shell.errors import AgentctlError, UsageError
+from agentctl_shell.runtime.fixtures import Recording
+
+WIDTHS = (40, 120)
+
+
+@with_store_options
+def show(
+    name: Annotated[str, typer.Argument(metavar="ID|FILE", help="A session, fixture or journal.", show_default=False)],
+    *,
+    json: Annotated[bool, typer.Option("--json", help="The figures and the audit record, as one object.")] = False,
+    at: Annotated[int | None, typer.Option(metavar="SEQ", help="The reducer's state after this event.")] = None,
+    html: Annotated[Path | None, typer.Option(metavar="OUT", help="Write a self-contained page; - is stdout.")] = None,
+    full: Annotated[bool, typer.Option("--full", help="Don't shorten reasoning, arguments and output.")] = False,
+    given: Given,
+) -> None:
+    """Print a session's transcript, and the time, tokens and cost of each step."""
+    if html and json:
+        raise UsageError("--html and --json are two forms of the same report. Give one.")
+
+    async def read(host: Host) -> tuple[str, list[Entry]]:
+        recording = Recording(name, host.store)
+        entries = [entry._replace(raw=None) async for entry in recording if entry.facts]
+        return recording.session, entries
+
+    session, entries = with_host(given, read)
+    events = [event for entry in entries for event in events_of(session, entry)]
+    if not events:
+        raise UsageError(f"{name} has no events: no run of it has begun. `agentctl resume {name}` says why, or waits.")
+    selected = None if at is None else _event_at(events, at, name)
+    width = min(max(shutil.get_terminal_size((100, 24)).columns, WIDTHS[0]), WIDTHS[1])
+    if html:
+        from agentctl.views import html as html_page
+
+        _save(html_page.render(events, selected=at), html)
+    elif selected:
+        state = timeline_state.describe(session, _state_at(entries, selected["seq"], name), selected)
+        put(jsonl.encode([state]) if json else _text(timeline_state.render(state, width=width)))
+    elif json:
+        put(jsonl.encode([timeline.report(events)]))
+    else:
+        report = timeline.report(events)
+        put(_text(plain_text.render(report, transcript(events, report["calls"]), width=width, full=full)))
+
+
+def _text(lines: Iterable[str]) -> str:
+    return "\n".join(lines) + "\n"
+
+
+def _event_at(events: list[Json], seq: int, name: str) -> Json:
+    if not (found := next((event for event in events if event["seq"] == seq), None)):
+        raise UsageError(f"{name} has no event {seq}. Give --at a number from 1 to {events[-1]['seq']}.")
+    return found
+
+
+def _state_at(entries: list[Entry], seq: int, name: str) -> State:
+    """Nothing stops a line from being taken out of a fixture."""
+    with suppress(LookupError, AssertionError):
+        if _is_whole(entries, seq):
+            return timeline_state.state_at(entries, seq)
+    raise UsageError(f"{name} lacks some of the facts before event {seq}. Restore it, or record it again.")
+
+
+def _is_whole(entries: list[Entry], seq: int) -> bool:
+    numbers = (number for entry in entries for number, _ in numbered(entry))
+    return list(islice(numbers, seq)) == list(range(1, seq + 1))
+
+
+def _save(page: str, path: Path) -> None:
+    if str(path) == "-":
+        return put(page)
+    try:
+        if _is_recording(path):
+            raise UsageError(f"{path} is a recording, which the page would replace. Give --html another path.")
+        path.write_bytes(page.encode())
+    except OSError as error:
+        raise UsageError(f"Can't write {path}: {error.strerror}. Give --html another path.") from None
+    tell(f"Wrote {path}")
+
+
+def _is_recording(path: Path) -> bool:
+    """A damaged one is known by its name."""
+    if not path.is_file():
+        return False
+    with suppress(AgentctlError):
+        return bool(next(Recording(str(path)).read_file()))
+    return path.resolve().suffix == ".jsonl"

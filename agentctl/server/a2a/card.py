@@ -1,0 +1,79 @@
+"""What a server offers: its own options, and each profile as far as that narrows them."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from agentctl_core.settings import SUBMIT_PLAN, ToolSpec
+from agentctl_core.util.json import Json
+from agentctl_shell.config import Options
+from agentctl_shell.config.profiles import SHIPPED
+from agentctl_shell.config.table import OPTIONS
+from agentctl_shell.environment import Host
+from agentctl_shell.errors import UsageError
+from agentctl_shell.models.providers import default_model
+from agentctl_shell.sessions.discovery import offered_tools
+from agentctl_shell.sessions.setup import model_client, redactor_for
+from agentctl_shell.tools import selection
+
+DEFAULT = "default"
+_LIMITS = (
+    "max_tools",
+    "max_turns",
+    "token_budget",
+    "max_cost",
+    "timeout",
+    "max_repeats",
+    "max_output_tokens",
+    "tool_timeout",
+)
+_SANDBOXES = OPTIONS["sandbox"].choices  # from loosest
+
+
+class Skill(NamedTuple):
+    name: str
+    description: str
+    given: Mapping[str, Any]
+
+
+async def skills_of(host: Host, given: Mapping[str, Any], options: Options) -> list[Skill]:
+    """The first is the default. Options that no run could start with fail here, before any client comes."""
+    model = options.model or default_model(host.env)
+    async with model_client(host, options, redactor_for(host, options), model=model) as models:
+        models.check(model)
+    tools = [spec for spec in await offered_tools(host, given) if spec.name != SUBMIT_PLAN]
+    # A session adds up the rules of its runs, but a task has only those that the server has now.
+    given = {**given, "reset_rules": True, "one_turn": False}
+    profiles = {name: each for name, each in (SHIPPED | options.agents).items() if "url" not in each}
+    if options.agent:
+        return [Skill(options.agent, profiles[options.agent].get("description", options.agent), given)]
+    own = Skill(DEFAULT, "Carries out a task with the server's tools", given)
+    others = (
+        Skill(name, profile.get("description", name), given | _narrowing(profile, given, options, tools))
+        for name, profile in profiles.items()
+        if name != DEFAULT
+    )
+    return [own, *others]
+
+
+def _narrowing(profile: Json, given: Mapping[str, Any], options: Options, tools: Sequence[ToolSpec]) -> Json:
+    """A profile's model and allow rules are left out: a client chooses it, and a client can't widen anything."""
+    narrowed: Json = {kind: [*given.get(kind, ()), *profile[kind]] for kind in ("ask", "deny") if kind in profile}
+    for name in _LIMITS:
+        if name in profile:
+            narrowed[name] = min(each for each in (profile[name], getattr(options, name)) if each is not None)
+    if "system" in profile:
+        narrowed["system"] = "\n\n".join(filter(None, (options.system, profile["system"])))
+    if "tools" in profile:
+        narrowed["tools"] = _among(profile["tools"], tools) or ["none"]
+    if "sandbox" in profile:
+        narrowed["sandbox"] = max(profile["sandbox"], options.sandbox, key=_SANDBOXES.index)
+    return narrowed | ({"plan": True} if profile.get("plan") else {})
+
+
+def _among(wanted: Sequence[str], tools: Sequence[ToolSpec]) -> list[str]:
+    found: list[str] = []
+    for word in wanted:
+        with suppress(UsageError):  # the server offers no such tool
+            found += [spec.name for spec in selection.select([word], tools, {}, "tools")]
+    return list(dict.fromkeys(found))

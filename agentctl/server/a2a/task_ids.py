@@ -1,0 +1,48 @@
+"""Task ids. A task's id is its session's, and says all that the journal doesn't: whose it is, and what began it."""
+
+import re
+from typing import NamedTuple
+
+from agentctl_core.util.text import derive
+from agentctl_shell.errors import UsageError
+
+MAX_CONTEXT_CHARS = 80
+MAX_TASKS_IN_CONTEXT = 9_999
+
+_CONTEXT = rf"[A-Za-z0-9._-]{{1,{MAX_CONTEXT_CHARS}}}"
+_ID = rf"a2a-([0-9a-f]{{8}})\.({_CONTEXT})\.([1-9][0-9]{{0,3}})-([0-9a-f]{{16}})-([0-9a-f]{{6}})"
+
+
+class TaskName(NamedTuple):
+    server: str
+    context: str
+    number: int  # in its context, from 1
+    message: str  # digests
+    skill: str
+
+    def __str__(self) -> str:
+        return f"a2a-{self.server}.{self.context}.{self.number}-{self.message}-{self.skill}"
+
+
+def parse(session: str) -> TaskName | None:
+    found = re.fullmatch(_ID, session)
+    return TaskName(found[1], found[2], int(found[3]), found[4], found[5]) if found else None
+
+
+def server_mark(name: str, workspace: str) -> str:
+    return derive(name, workspace)[:8]
+
+
+def message_mark(message_id: str) -> str:
+    return derive(message_id)[:16]
+
+
+def skill_mark(skill: str) -> str:
+    return derive(skill)[:6]
+
+
+def context_for(context_id: str, message_id: str) -> str:
+    """A new context is named after its first message, so that the message finds it if it comes again."""
+    if context_id and not re.fullmatch(_CONTEXT, context_id):
+        raise UsageError(f"A contextId has up to {MAX_CONTEXT_CHARS} letters, digits, '.', '_' and '-'. Or send none.")
+    return context_id or derive(message_id, "context")

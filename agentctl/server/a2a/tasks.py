@@ -1,0 +1,193 @@
+"""What clients can do with tasks. A context is a chain of sessions, each a fork of the end of the one before."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing, suppress
+from weakref import WeakValueDictionary
+
+from agentctl.server.a2a import messages, task_ids
+from agentctl.server.a2a.card import Skill
+from agentctl.server.a2a.task_ids import TaskName
+from agentctl.server.runs import Runs
+from agentctl.views.formats.a2a import INPUT_REQUIRED, SUBMITTED, WORKING, TaskView, state_of
+from agentctl_core.util.json import Json
+from agentctl_shell.config import Options
+from agentctl_shell.environment import Host
+from agentctl_shell.errors import AgentctlError, Unavailable, UsageError
+from agentctl_shell.sessions import control
+from agentctl_shell.sessions.catalog import list_sessions
+from agentctl_shell.sessions.events import stored_events
+from agentctl_shell.sessions.fork import fork
+from agentctl_shell.sessions.request import Order
+from agentctl_shell.stores.base import MAX_ID_LENGTH, RemovedSession, UnknownSession
+
+RETRY_S = 0.5  # between attempts to take up a task, while there is no room or a dead server's lease lasts
+
+
+class UnknownTask(UsageError):
+    def __init__(self, task: str) -> None:
+        super().__init__(f"This server has no task {task[:MAX_ID_LENGTH]!r}.")
+
+
+class WrongState(UsageError):
+    """The task can't do that now."""
+
+
+class Tasks:
+    def __init__(self, host: Host, options: Options, skills: Sequence[Skill], name: str, max_runs: int) -> None:
+        self.runs, self.skills, self.store = Runs(host, max_runs), skills, host.store
+        self._host, self._remembered = host, options.remembered()
+        self._server = task_ids.server_mark(name, str(options.workspace))
+        self._contexts: dict[str, set[TaskName]] = {}
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    async def summaries(self) -> list[Json]:
+        """Of this server's tasks, newest first, each with its `name` and A2A `state`."""
+        found = []
+        for summary in await list_sessions(self.store):
+            if (name := task_ids.parse(summary["session"])) and name.server == self._server:
+                status = summary["status"]
+                is_decided = status == "paused" and not summary["pending"]
+                state = WORKING if is_decided or status in ("running", "interrupted") else state_of(status)
+                found.append(summary | {"name": name, "state": state})
+        return found
+
+    async def open(self) -> list[str]:
+        """Learn which tasks exist. Returns the unfinished ones, oldest first."""
+        summaries = await self.summaries()
+        for summary in summaries:
+            self._contexts.setdefault(summary["name"].context, set()).add(summary["name"])
+        return [each["session"] for each in reversed(summaries) if each["state"] == WORKING]
+
+    async def take_up(self, unfinished: list[str]) -> None:
+        while unfinished and not self.runs.is_closed:
+            unfinished = [task for task in unfinished if not await self._take_up(task)]
+            await asyncio.sleep(RETRY_S)
+
+    async def _take_up(self, task: str) -> bool:
+        try:
+            self.runs.check_room()
+            if await self.runs.is_running(task):
+                return self.runs.is_here(task)
+            if (view := await self.view(task)).state == WORKING:
+                await self.runs.start(self._order(self.name(task)), view.seq)
+        except Unavailable:
+            return False
+        except UnknownTask:
+            pass
+        except AgentctlError as error:
+            self._host.notify(f"{task}: can't go on: {error}")
+        return True
+
+    def name(self, task: str) -> TaskName:
+        if not (name := task_ids.parse(task)) or name.server != self._server:
+            raise UnknownTask(task)
+        return name
+
+    async def view(self, task: str, base_url: str = "", upto: int | None = None) -> TaskView:
+        view = TaskView(task, self.name(task).context, base_url)
+        with suppress(UnknownSession, RemovedSession):
+            async for event in stored_events(self.store, task):
+                if upto is not None and event["seq"] > upto:
+                    break
+                view.add(event)
+        if view.state == SUBMITTED:  # its message never reached the journal, and no client was told of it
+            raise UnknownTask(task)
+        return view
+
+    async def get(self, task: str, base_url: str = "") -> TaskView:
+        """Asking about a task also takes it up, if another process has left it unfinished."""
+        view = await self.view(task, base_url)
+        if view.state == WORKING:
+            await self._take_up(task)
+        return view
+
+    async def updates(self, view: TaskView) -> AsyncGenerator[Json, None]:
+        """From where the view is, until the task ends, needs input, or the server stops."""
+        while view.state == WORKING and not self.runs.is_closed:
+            async with aclosing(self.runs.follow(view.id, view.seq)) as events:
+                async for event in events:
+                    for item in view.add(event):
+                        yield item
+                    if view.state != WORKING:
+                        return
+            try:
+                await self.runs.start(self._order(self.name(view.id)), view.seq)  # whoever ran it has gone
+            except Unavailable:
+                await asyncio.sleep(0 if self.runs.is_closed else RETRY_S)
+
+    async def send(self, message: Json, skill: object, base_url: str) -> TaskView:
+        """The task as it was when it had taken the message in. A message that comes again changes nothing."""
+        name = self.name(message["taskId"]) if "taskId" in message else None
+        if name and message.get("contextId", name.context) != name.context:
+            raise UsageError(f"That task belongs to the context {name.context}. Send that contextId, or none.")
+        context = name.context if name else task_ids.context_for(message.get("contextId", ""), message["messageId"])
+        async with self._locks.setdefault(context, asyncio.Lock()):
+            name, seq = await (self._decide(name, message) if name else self._begin(context, message, skill))
+        return await self.view(str(name), base_url, seq)
+
+    async def _decide(self, name: TaskName, message: Json) -> tuple[TaskName, int | None]:
+        view, mark = await self.view(str(name)), task_ids.message_mark(message["messageId"])
+        receipt = f"(A2A message {mark})"  # journalled with the decision, so that a repeat can't decide the next call
+        if mark == name.message or any(reason.endswith(receipt) for reason in view.reasons):
+            return name, None
+        if view.state != INPUT_REQUIRED:
+            how = "has ended. To go on, send its contextId and no taskId" if view.is_over else "is working. Wait for it"
+            raise WrongState(f"Task {name} {how}.")
+        ruling = messages.ruling(message)
+        ruling = ruling._replace(reason=f"{ruling.reason} {receipt}".strip())
+        await self.runs.await_release(str(name))
+        return name, await self.runs.start(self._order(name)._replace(ruling=ruling), view.seq)
+
+    async def _begin(self, context: str, message: Json, skill: object) -> tuple[TaskName, int | None]:
+        known, mark = sorted(self._contexts.get(context, ())), task_ids.message_mark(message["messageId"])
+        earlier = [each for each in known if each.message == mark]
+        if repeated := await self._latest(earlier):
+            return self.name(repeated.id), None
+        for each in earlier:
+            with suppress(UnknownSession):
+                await self.store.open(str(each))  # refuses a message whose task ran, and has been removed since
+        text, images = messages.prompt(message)
+        last = await self._latest(known)
+        if last and not last.is_over:
+            raise WrongState(f"Task {last.id} of this context has not ended. Wait for it, answer it or cancel it.")
+        number = known[-1].number + 1 if known else 1
+        if number > task_ids.MAX_TASKS_IN_CONTEXT:
+            raise UsageError(f"A context holds up to {task_ids.MAX_TASKS_IN_CONTEXT} tasks. Start another.")
+        chosen = self.name(last.id).skill if last and skill is None else self._skill_mark(skill)
+        name = TaskName(self._server, context, number, mark, chosen)
+        order = self._order(name)._replace(start=not last, message=text, images=images)
+        self.runs.check_room()
+        try:
+            if last:
+                await fork(self.store, last.id, last.seq, order.session)
+            return name, await self.runs.start(order)
+        finally:
+            with suppress(AgentctlError):
+                await self.store.open(order.session)  # whatever went wrong, an id that exists is taken
+                self._contexts.setdefault(context, set()).add(name)
+
+    async def _latest(self, known: list[TaskName]) -> TaskView | None:
+        for name in reversed(known):
+            with suppress(UnknownTask):
+                return await self.get(str(name))
+        return None
+
+    def _skill_mark(self, skill: object) -> str:
+        offered = [each.name for each in self.skills]
+        if skill is not None and skill not in offered:
+            raise UsageError(f"This server has no such skill. It offers: {', '.join(offered)}.")
+        return task_ids.skill_mark(str(skill or offered[0]))
+
+    def _order(self, name: TaskName) -> Order:
+        """With the options that the server has now, and none that the session remembers."""
+        for skill in self.skills:
+            if task_ids.skill_mark(skill.name) == name.skill:
+                return Order(str(name), skill.given, remembered=self._remembered)
+        raise UsageError("This server no longer offers the skill that the task began with.")
+
+    async def cancel(self, task: str, base_url: str) -> TaskView:
+        if (await self.view(task)).is_over:
+            raise WrongState(f"Task {task} has ended.")
+        await control.cancel(self._host, task)
+        return await self.view(task, base_url)

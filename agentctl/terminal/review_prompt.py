@@ -1,0 +1,60 @@
+"""Asks for a decision on the terminal, while the rest of the run goes on."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from rich.text import Text
+
+from agentctl.terminal.keyboard import discard_typed, echoing, read_line
+from agentctl.terminal.tty import size_of
+from agentctl.views.live.page import MARGIN, Page, Rows
+from agentctl.views.live.question import choices, decision, question
+from agentctl_core.effects import Ask
+from agentctl_shell.runtime.executor import Decision
+
+PROMPT = Text(f"{MARGIN}> ", "bold yellow")
+NO_ANSWER = Decision(False, "The question got no answer.")
+
+
+class Asker:
+    def __init__(
+        self,
+        keyboard: int,
+        write: Callable[[str], object],
+        drain: Callable[[], Awaitable[None]],
+        *,
+        colour: bool,
+        styled: bool,
+    ) -> None:
+        self._keyboard, self._write, self._drain, self._styled = keyboard, write, drain, styled
+        self._page = Page(size_of(2)[0], colour=colour)
+
+    async def __call__(self, ask: Ask) -> Decision:
+        with echoing(self._keyboard, True):
+            try:
+                return await self._insist(ask)
+            except asyncio.CancelledError:
+                discard_typed(self._keyboard)  # half an answer is not for the shell
+                self._write("\n\n")
+                raise
+
+    async def _insist(self, ask: Ask) -> Decision:
+        rows = question(self._page, ask)
+        while (answer := await self._prompt(rows)) is not None:
+            if decided := decision(answer, ask):
+                self._write("\n")
+                return decided
+            rows = choices(self._page, ask)
+        self._write("no\n\n")
+        return NO_ANSWER
+
+    async def _prompt(self, rows: Rows) -> str | None:
+        """What was typed before the question could be read is no answer to it."""
+        self._write("".join([self._paint(row) + "\n" for row in rows]))
+        await self._drain()
+        discard_typed(self._keyboard)
+        self._write(self._paint(PROMPT))
+        return await read_line(self._keyboard)
+
+    def _paint(self, row: Text) -> str:
+        return self._page.paint(row) if self._styled else row.plain

@@ -1,0 +1,65 @@
+"""What a person is shown before deciding on a call, and what their answer means."""
+
+import json
+
+from rich.text import Text
+
+from agentctl.views.live.calls import diff_line
+from agentctl.views.live.page import MARGIN, Page, Rows
+from agentctl.views.text.escape import exact, printable
+from agentctl.views.text.phrases import brief
+from agentctl_core.effects import Ask
+from agentctl_core.settings import SUBMIT_PLAN
+from agentctl_shell.runtime.executor import Decision
+
+DOUBT = "The outcome of this call is unknown: it may have run already. Yes runs it again."
+
+
+def question(page: Page, ask: Ask) -> Rows:
+    """Nothing is cut or rendered: what is left out could be the part that matters."""
+    title, lines = _matter(ask)
+    bar, more = Text(f"{MARGIN}│ ", "yellow"), Text(f"{MARGIN}│↪", "yellow")
+    rows = page.wrap(Text(title, "bold"), Text(f"{MARGIN}? ", "bold yellow"))
+    for line in lines:
+        rows += page.wrap(line, bar, bar) if ask.name == SUBMIT_PLAN else page.fold(line, bar, more)
+    if ask.reason == "unknown_outcome":
+        rows += page.wrap(Text(DOUBT, "bold yellow"), Text(f"{MARGIN}! ", "bold yellow"))
+    return rows + choices(page, ask)
+
+
+def choices(page: Page, ask: Ask) -> Rows:
+    offered = {"y": "yes", "n": "no; add a reason to tell the model why"}
+    if ask.always:
+        offered["a"] = f"always for this session: {exact(ask.always)}"
+    keys = {key: Text(f"{MARGIN * 2}{key} ", "bold cyan") for key in offered}
+    return [row for key, meaning in offered.items() for row in page.wrap(Text(meaning, "dim"), keys[key])]
+
+
+def decision(answer: str, ask: Ask) -> Decision | None:
+    """A yes with a condition attached is no answer."""
+    word, _, reason = answer.strip().partition(" ")
+    match word.lower().rstrip(",.:"):
+        case "n" | "no":
+            return Decision(False, reason.strip())
+        case "y" | "yes" if not reason:
+            return Decision(True)
+        case "a" | "always" if ask.always and not reason:
+            return Decision(True, always=True)
+    return None
+
+
+def _matter(ask: Ask) -> tuple[str, list[Text]]:
+    if ask.name == "bash":
+        return "Run this command?", _plain(str(ask.input.get("command")))
+    if ask.name == SUBMIT_PLAN:
+        return "Carry out this plan?", _plain(str(ask.input.get("plan")))
+    if ask.preview:
+        lines = ask.preview.removesuffix("\n").split("\n")
+        heads = 2 * ask.preview.startswith("--- ")
+        named = [Text(printable(line), "dim") for line in lines[:heads]]
+        return f"Let {brief(ask.name)} make this change?", named + [diff_line(line) for line in lines[heads:]]
+    return f"Call {brief(ask.name)}?", _plain(json.dumps(ask.input, indent=2, ensure_ascii=False))
+
+
+def _plain(text: str) -> list[Text]:
+    return [Text(line) for line in exact(text).split("\n")]

@@ -1,0 +1,64 @@
+"""A worker: it takes jobs from one task queue until it is told to stop."""
+
+import asyncio
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import timedelta
+
+from temporalio.worker import Worker
+
+from agentctl.worker.activity import Activities
+from agentctl_shell.config.table import OPTIONS
+from agentctl_shell.environment import Host
+from agentctl_shell.errors import AgentctlError, Unavailable
+from agentctl_shell.sessions.remote.client import connect
+from agentctl_shell.sessions.remote.workflow import OrderWorkflow
+from agentctl_shell.sessions.submissions import Route
+
+SWEEP_S = 3600
+_ONLY_RESTRICT = ("deny", "ask")
+
+
+def _without_options(host: Host) -> Host:
+    """A variable would beat what a submitter chose, and AGENTCTL_TRUST would trust every project."""
+    dropped = {option.variable for name, option in OPTIONS.items() if name not in _ONLY_RESTRICT}
+    if ignored := sorted(dropped.intersection(host.env) - {"AGENTCTL_STORE", "AGENTCTL_CONFIG"}):
+        host.notify(f"Each run brings its own options, so these are ignored: {', '.join(ignored)}.")
+    return host._replace(env={name: value for name, value in host.env.items() if name not in dropped})
+
+
+async def work(
+    host: Host, given: Mapping[str, str | None], route: Route, *, sessions: int, grace_s: float, stop: asyncio.Event
+) -> None:
+    """`given` names the store, so that its password is known to the redactor."""
+    await host.store.is_held("probe")  # a store that is out of reach is an error now, not in every job
+    client = await connect(route, host.env, warns=True)
+    worker = Worker(
+        client,
+        task_queue=route.task_queue,
+        workflows=[OrderWorkflow],
+        activities=[Activities(_without_options(host), given, grace_s).advance],
+        max_concurrent_activities=sessions,
+        max_cached_workflows=0,  # histories are short, and a cached one would wait for a worker that has died
+        max_heartbeat_throttle_interval=timedelta(seconds=1),
+    )
+    host.notify(f"Working on the queue {route.task_queue} of {route.address}, up to {sessions} sessions at once.")
+    running, stopped = asyncio.create_task(worker.run()), asyncio.create_task(stop.wait())
+    sweeping = asyncio.create_task(_sweep(host))
+    try:
+        await asyncio.wait((running, stopped), return_when=asyncio.FIRST_COMPLETED)
+        if not running.done():
+            await worker.shutdown()
+        await running
+    except RuntimeError as error:
+        raise Unavailable(f"Temporal at {route.address} won't serve this worker: {error}") from None
+    finally:
+        stopped.cancel()
+        sweeping.cancel()
+
+
+async def _sweep(host: Host) -> None:
+    while True:
+        with suppress(AgentctlError):  # the next sweep, or `gc`, tries again
+            await host.store.sweep()
+        await asyncio.sleep(SWEEP_S)

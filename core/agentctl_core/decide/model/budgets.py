@@ -1,0 +1,36 @@
+"""Budgets, checked before each request and shared by the whole tree."""
+
+from agentctl_core.decide import profiles
+from agentctl_core.facts import Limit
+from agentctl_core.settings import Settings
+from agentctl_core.state import Agent, State
+
+MIN_REPEATS = 10
+WARN_AT_REPEATS = 8
+
+
+def max_repeats(settings: Settings) -> int:
+    """By default a quarter of the turns may go to polling: who grants many turns expects long waits."""
+    return settings.max_repeats or max(MIN_REPEATS, settings.max_turns // 4)
+
+
+def needs_repeat_warning(settings: Settings, agent: Agent) -> bool:
+    return "repeats" not in agent.notes and agent.repeats >= max(2, min(WARN_AT_REPEATS, max_repeats(settings) // 2))
+
+
+def exhausted(state: State, agent: Agent, at: int) -> Limit | None:
+    """The budget that forbids another request. Turns come last: that limit alone gets a closing answer."""
+    settings, spent = state.settings, state.exchange
+    if settings.token_budget is not None and spent.tokens >= settings.token_budget:
+        return "tokens"
+    if settings.max_cost is not None and (spent.cost_usd is None or spent.cost_usd >= settings.max_cost):
+        return "cost"
+    if settings.timeout is not None and spent.running_ms + max(at - state.clock, 0) >= settings.timeout * 1000:
+        return "time"
+    if agent.repeats >= max_repeats(settings):
+        return "repeats"
+    in_flight = sum(1 for each in state.agents.values() if each.attempt and each.attempt.purpose == "turn")
+    if spent.turns + in_flight >= settings.max_turns:
+        return "turns"
+    own = profiles.profile(state, agent.profiles[-1]).max_turns if agent.profiles else None
+    return "turns" if own is not None and agent.turn - agent.turn_open >= own else None

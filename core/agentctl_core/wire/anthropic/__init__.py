@@ -1,0 +1,1 @@
+"""Anthropic's Messages dialect. It may import the shared modules of `wire`. Read `request` first."""

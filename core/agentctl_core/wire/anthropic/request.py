@@ -1,0 +1,140 @@
+"""Requests of Anthropic Messages."""
+
+import re
+
+from agentctl_core.effects import CallModel
+from agentctl_core.messages import Image, Prompt, Reply, Result, Results, ToolCall
+from agentctl_core.settings import ToolSpec
+from agentctl_core.util.json import Json
+from agentctl_core.wire.fields import as_objects, as_text
+from agentctl_core.wire.writer import (
+    GO_ON,
+    NO_TEXT,
+    BaseWriter,
+    model_id,
+    object_schema,
+    portable_id,
+    present,
+    with_calls,
+)
+
+VERSION = "2026-10-21"
+DEFAULT_MAX_TOKENS = 32_000  # the field is required, and every current model allows this many
+
+_CACHE = {"type": "ephemeral"}
+_BEFORE_ADAPTIVE_THINKING = r"claude-3|claude-[a-z]+-4(-[0-5])?(-\d{8}|@|$)"
+
+
+class Writer(BaseWriter):
+    def path(self, request: CallModel) -> tuple[str, dict[str, str]]:
+        return f"{self._version_path()}/messages", {}
+
+    def models_path(self, cursor: str | None) -> tuple[str, dict[str, str]]:
+        return f"{self._version_path()}/models", {"after_id": cursor} if cursor else {}
+
+    @staticmethod
+    def read_models(page: Json) -> tuple[list[str], str | None]:
+        cursor = as_text(page.get("last_id")) if page.get("has_more") else ""
+        return [as_text(model.get("id")) for model in as_objects(page["data"])], cursor or None
+
+    def headers(self) -> dict[str, str]:
+        return {"anthropic-version": VERSION}
+
+    def fields(self, request: CallModel) -> Json:
+        model, effort = model_id(request), request.effort
+        cache = None if "no_cache_control" in self.quirks else _CACHE
+        level = {"none": None, "minimal": "low"}.get(effort, effort) if effort else None
+        system = [present(type="text", text=request.system, cache_control=cache)]
+        return {
+            "model": model,
+            "max_tokens": request.max_output_tokens or DEFAULT_MAX_TOKENS,
+            "stream": request.stream,
+            "system": system if request.system.strip() else None,  # its mark outlasts a compaction
+            "cache_control": cache,  # marks the end of the conversation, wherever that is
+            "temperature": request.temperature if self._takes_temperature(model) else None,
+            "thinking": _thinking(model, effort),
+            "output_config": present(effort=level, format=_format(request.output_schema)) or None,
+            "tool_choice": {"type": "none"} if request.tools and not request.allow_tools else None,
+        }
+
+    def tools(self, tools: tuple[ToolSpec, ...]) -> list[Json]:
+        return [{"name": t.name, "description": t.description, "input_schema": object_schema(t.schema)} for t in tools]
+
+    def prompt(self, prompt: Prompt) -> list[Json]:
+        return [{"role": "user", "content": _images(prompt.images) + _text(prompt.text) or _text(NO_TEXT)}]
+
+    def reply(self, reply: Reply, native: tuple[Json, ...]) -> list[Json]:
+        if not native and not reply.calls:
+            return [{"role": "assistant", "content": reply.text}] if reply.text.strip() else []
+        blocks = with_calls(native or tuple(_text(reply.text)), reply.calls, lambda b: b.get("type") == "tool_use")
+        content = [_call(block, call) if call else block for block, call in blocks if call or _is_accepted(block)]
+        return [{"role": "assistant", "content": content}] if content else []
+
+    def results(self, results: Results) -> list[Json]:
+        return [{"role": "user", "content": [_result(*pair) for pair in results.pairs]}] if results.pairs else []
+
+    def can_read(self, author: str, model: str) -> bool:
+        """The provider itself drops the thinking that a model cannot read."""
+        return author.partition("/")[0] == model.partition("/")[0]
+
+    def merged(self, last: Json, item: Json) -> Json | None:
+        if last["role"] == item["role"] and isinstance(last["content"], list):
+            more = _text(item["content"]) if isinstance(item["content"], str) else item["content"]
+            return {"role": item["role"], "content": last["content"] + more}
+        return None
+
+    def between(self, last: Json, item: Json) -> Json | None:
+        """A turn with no native form was continued on request, and later signatures cover that request."""
+        return self.prompt(GO_ON)[0] if last["role"] == item["role"] else None
+
+    def _version_path(self) -> str:
+        return "" if self.endpoint.base_url.partition("?")[0].rstrip("/").endswith("/v1") else "/v1"
+
+    def _takes_temperature(self, model: str) -> bool:
+        """The current version has no sampling parameters; older ones and compatible servers do."""
+        versions = (value for name, value in self.endpoint.headers.items() if name.lower() == "anthropic-version")
+        return "claude" not in model or next(versions, VERSION) < VERSION
+
+
+def _thinking(model: str, effort: str | None) -> Json | None:
+    if not effort or re.search(_BEFORE_ADAPTIVE_THINKING, model):
+        return None
+    return {"type": "disabled"} if effort == "none" else {"type": "adaptive", "display": "summarized"}
+
+
+def _format(schema: Json | None) -> Json | None:
+    if schema is None:
+        return None
+    from agentctl_core.wire.schemas import bare, suits_anthropic
+
+    return {"type": "json_schema", "schema": bare(schema)} if suits_anthropic(schema) else None
+
+
+def _is_accepted(block: Json) -> bool:
+    """Blank text and unsigned thinking are rejected, although the provider may have sent them."""
+    if block.get("type") == "text":
+        return bool(str(block.get("text") or "").strip())
+    return bool(block.get("signature") if block.get("type") == "thinking" else block.get("type"))
+
+
+def _text(text: str) -> list[Json]:
+    return [{"type": "text", "text": text}] if text.strip() else []
+
+
+def _images(images: tuple[Image, ...]) -> list[Json]:
+    sources = ({"type": "base64", "media_type": image.media_type, "data": image.data} for image in images)
+    return [{"type": "image", "source": source} for source in sources]
+
+
+def _id(call: ToolCall) -> str:
+    return portable_id(call.id, r"[A-Za-z0-9_-]{1,128}")
+
+
+def _call(block: Json, call: ToolCall) -> Json:
+    return {"type": "tool_use", "name": call.name, "input": call.input or {}, **block, "id": _id(call)}
+
+
+def _result(call: ToolCall, result: Result) -> Json:
+    words = result.output if result.output.strip() else NO_TEXT
+    content = _text(result.output) + _images(result.images) if result.images else words
+    return present(type="tool_result", tool_use_id=_id(call), content=content, is_error=result.is_error or None)

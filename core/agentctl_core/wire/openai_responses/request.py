@@ -1,0 +1,131 @@
+"""Requests of OpenAI Responses. Nothing is stored at the provider, so each holds the whole conversation."""
+
+from agentctl_core.effects import CallModel
+from agentctl_core.messages import Image, Prompt, Reply, Result, Results, ToolCall
+from agentctl_core.settings import ToolSpec
+from agentctl_core.util.json import Json, dumps
+from agentctl_core.wire.writer import (
+    NO_TEXT,
+    SCHEMA_NAME,
+    BaseWriter,
+    cache_key,
+    data_url,
+    flagged_output,
+    model_id,
+    object_schema,
+    portable_id,
+    present,
+    with_calls,
+)
+
+_SUBSTANCE = {"message": "content", "reasoning": "encrypted_content"}
+
+
+class Writer(BaseWriter):
+    CONVERSATION = "input"
+
+    def path(self, request: CallModel) -> tuple[str, dict[str, str]]:
+        return "/responses", {}
+
+    def fields(self, request: CallModel) -> Json:
+        return {
+            "model": model_id(request),
+            "instructions": request.system or None,
+            "stream": request.stream,
+            "store": False,
+            "max_output_tokens": request.max_output_tokens,
+            "temperature": request.temperature,
+            "reasoning": {"effort": request.effort} if request.effort else None,
+            "include": ["reasoning.encrypted_content"] if request.effort else None,
+            "tool_choice": "none" if request.tools and not request.allow_tools else None,
+            "text": _text_format(request.output_schema),
+            "prompt_cache_key": None if "no_cache_key" in self.quirks else cache_key(request),
+        }
+
+    def tools(self, tools: tuple[ToolSpec, ...]) -> list[Json]:
+        return [_tool(tool) for tool in tools]
+
+    def prompt(self, prompt: Prompt) -> list[Json]:
+        content = _parts(prompt.text, prompt.images) if prompt.images else prompt.text or NO_TEXT
+        return [{"type": "message", "role": "user", "content": content}]
+
+    def reply(self, reply: Reply, native: tuple[Json, ...]) -> list[Json]:
+        blocks = _latest(native) or ((_message(reply.text),) if reply.text else ())
+        paired = with_calls(blocks, reply.calls, lambda block: block.get("type") == "function_call")
+        whole = [_call(block, call) if call else block for block, call in paired]
+        items = [item for item in whole if _is_accepted(item)]
+        # An item's id ties it to the reasoning before it, and cannot be sent without that.
+        if len(items) < len(whole) or "no_item_ids" in self.quirks:
+            items = [self._unlinked(item) for item in items]
+        while items and items[-1].get("type") == "reasoning" and not reply.calls:
+            items.pop()  # reasoning is rejected without the item that followed it
+        return items
+
+    def results(self, results: Results) -> list[Json]:
+        return [_result(call, result) for call, result in results.pairs]
+
+    def _unlinked(self, item: Json) -> Json:
+        if item.get("type") == "message" and isinstance(content := item.get("content"), list):
+            parts = [part for part in content if isinstance(part, dict)]
+            text = "".join(str(part.get("text") or part.get("refusal") or "") for part in parts)
+            return _message(text) | present(phase=item.get("phase"))
+        if item.get("type") == "function_call" or (item.get("type") == "reasoning" and "no_item_ids" in self.quirks):
+            return {name: value for name, value in item.items() if name != "id"}
+        return item
+
+
+def _latest(native: tuple[Json, ...]) -> tuple[Json, ...]:
+    """An item that first came hollow, and later whole, stands whole in its first place."""
+    items: dict[object, Json] = {}
+    for at, item in enumerate(native):
+        key, substance = (item.get("type"), str(item.get("id"))), _SUBSTANCE.get(item.get("type", ""))
+        is_free = substance and item.get("id") and not items.get(key, {}).get(substance)
+        items[key if is_free else at] = item
+    return tuple(items.values())
+
+
+def _is_accepted(item: Json) -> bool:
+    """Reasoning that is only an id would be looked up at the provider, and not found."""
+    if item.get("type") == "reasoning":
+        return bool(item.get("encrypted_content") or item.get("content"))
+    return item.get("type") != "message" or bool(item.get("content"))
+
+
+def _tool(tool: ToolSpec) -> Json:
+    declaration = {"name": tool.name, "description": tool.description, "parameters": object_schema(tool.schema)}
+    return {"type": "function", **declaration, "strict": False}  # or the server makes optional parameters required
+
+
+def _message(text: str) -> Json:
+    return {"type": "message", "role": "assistant", "content": text}
+
+
+def _parts(text: str, images: tuple[Image, ...]) -> list[Json]:
+    words: list[Json] = [{"type": "input_text", "text": text}] if text else []
+    return words + [{"type": "input_image", "image_url": data_url(image), "detail": "auto"} for image in images]
+
+
+def _id(call: ToolCall) -> str:
+    return portable_id(call.id, r"[A-Za-z0-9_.:-]{1,64}")
+
+
+def _call(block: Json, call: ToolCall) -> Json:
+    block = block or {"type": "function_call", "name": call.name, "arguments": dumps(call.input or {}).decode()}
+    if call.id != call.wire_id:  # a server that repeats call ids may repeat item ids too
+        block = {name: value for name, value in block.items() if name != "id"}
+    return {**block, "call_id": _id(call)}
+
+
+def _result(call: ToolCall, result: Result) -> Json:
+    text = flagged_output(result)
+    output = _parts(text, result.images) if result.images else text
+    return {"type": "function_call_output", "call_id": _id(call), "output": output}
+
+
+def _text_format(schema: Json | None) -> Json | None:
+    if schema is None:
+        return None
+    from agentctl_core.wire.schemas import bare, has_object_root, suits_openai
+
+    spec = {"type": "json_schema", "name": SCHEMA_NAME, "schema": bare(schema), "strict": suits_openai(schema)}
+    return {"format": spec} if has_object_root(schema) else None

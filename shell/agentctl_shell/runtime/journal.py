@@ -1,0 +1,172 @@
+"""Reading and writing a session's journal in a store."""
+
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from agentctl_core.inputs import Streamed
+from agentctl_core.journal.deltas import Merger
+from agentctl_core.journal.format import FORMAT, Entry, Header, LineReader, LineWriter, Position, Unreadable
+from agentctl_core.journal.restore import Restorer
+from agentctl_core.state import Live, State
+from agentctl_core.util.json import Json
+from agentctl_core.values import evolve
+from agentctl_shell.errors import AgentctlError, StoreError
+from agentctl_shell.runtime import snapshots
+from agentctl_shell.runtime.snapshots import Snapshot
+from agentctl_shell.stores.base import Cursor, Lease, Store
+
+
+class DamagedJournal(StoreError):
+    def __init__(self, session: str, line: int, detail: str, seq: int) -> None:
+        remedy = f" To save what precedes it: agentctl fork {session} --at {seq}" if seq else ""
+        super().__init__(
+            f"The journal of session {session!r} is damaged at line {line}: {detail}. It was left as it is.{remedy}"
+        )
+
+
+def newer_format(name: str, error: Unreadable) -> AgentctlError:
+    return StoreError(f"{name} has {error.detail}, and this agentctl reads up to format {FORMAT}. Upgrade agentctl.")
+
+
+class JournalReader:
+    """A stored journal, entry by entry. Iterating again gives the entries that have come since."""
+
+    def __init__(self, session: str, cursor: Cursor) -> None:
+        self.session, self.cursor, self.lines = session, cursor, LineReader()
+        self.seq = 0
+        self._unread: Sequence[bytes] = ()
+
+    @classmethod
+    async def open(cls, store: Store, session: str) -> "JournalReader":
+        return cls(session, await store.open(session))
+
+    async def __aiter__(self) -> AsyncIterator[Entry]:
+        while lines := self._unread or await self.cursor.read():
+            self._unread = ()
+            for line in lines:
+                if entry := self._read(line):
+                    self.seq = entry.seq
+                    yield entry
+
+    async def skim_to(self, snapshot: Snapshot) -> bool:
+        """Pass the lines that the snapshot stands for. If they are damaged or missing, this reader is spent."""
+        with suppress(ValueError):
+            while lines := await self.cursor.read():
+                for count, line in enumerate(lines, 1):
+                    if self.lines.skim(line, snapshot.position, snapshot.values):
+                        self._unread, self.seq = lines[count:], snapshot.state.seq
+                        return True
+        return False
+
+    def _read(self, line: bytes) -> Entry | None:
+        try:
+            return self.lines.read(line)
+        except Unreadable as error:
+            if error.why == "newer":
+                raise newer_format(f"Session {self.session!r}", error) from None
+            raise DamagedJournal(self.session, error.line, error.detail, self.seq) from None
+
+
+class Stored(NamedTuple):
+    """A session as its journal leaves it."""
+
+    header: Header | None = None
+    state: State = State()
+    salvaged: tuple[Streamed, ...] = ()
+    created: int = 0  # the time of its first entry
+    updated: int = 0  # and of its last
+    finished: Json | None = None  # the event that ended its last run, unless that was killed
+    position: Position = Position()
+    torn: bytes = b""  # a last line that was cut short
+    lacks_newline: bool = False  # the last line is whole but for that
+    folded: int = 0  # the lines that no snapshot stood for
+
+
+async def _open(store: Store, session: str, snapshot: Snapshot | None) -> tuple[JournalReader, Restorer]:
+    if snapshot and await (reader := await JournalReader.open(store, session)).skim_to(snapshot):
+        return reader, Restorer(session, snapshot.state, snapshot.created)
+    return await JournalReader.open(store, session), Restorer(session)
+
+
+async def load(store: Store, session: str, snapshot: Snapshot | None = None) -> Stored:
+    reader, restorer = await _open(store, session, snapshot)
+    skimmed = reader.lines.lines
+    async for entry in reader:
+        restorer.add(entry)
+    torn, lacks_newline = reader.cursor.tail, False
+    if torn.strip():
+        try:
+            if last := reader.lines.read(torn):
+                restorer.add(last)
+            torn, lacks_newline = b"", True
+        except Unreadable as error:
+            if error.why == "newer":
+                raise newer_format(f"Session {session!r}", error) from None
+    return Stored(
+        reader.lines.header,
+        restorer.state,
+        restorer.salvaged(),
+        restorer.created,
+        restorer.updated,
+        restorer.finished if restorer.state.finished else None,
+        reader.lines.position,
+        torn,
+        lacks_newline,
+        reader.lines.lines - skimmed,
+    )
+
+
+class Journal:
+    """The writing end. `also` gets every entry as it came, for `--record`."""
+
+    def __init__(
+        self,
+        lease: Lease,
+        header: Header,
+        stored: Stored,
+        also: Callable[[Entry], None] | None = None,
+        snapshot_file: Path | None = None,
+    ) -> None:
+        self._snapshot_file, self._created, self._since_snapshot = snapshot_file, stored.created, stored.folded
+        self._lease, self._also = lease, also
+        self._writer, self._merger = LineWriter("journal", stored.position), Merger()
+        self._torn = stored.torn
+        self._preamble = b"\n" * stored.lacks_newline + (b"" if stored.header else self._writer.header(header))
+
+    @property
+    def is_holding(self) -> bool:
+        return self._merger.is_holding
+
+    async def append(self, entry: Entry) -> None:
+        await self.write(self._merger.add(entry))
+        if self._also:
+            self._also(entry)
+
+    async def flush(self) -> None:
+        await self.write(self._merger.flush())
+
+    async def sync(self) -> None:
+        await self.flush()
+        await self._lease.sync()
+
+    def keep_snapshot(self, state: State) -> None:
+        """Now and then, when the state is all that a reader would have from the lines so far."""
+        if not self._snapshot_file or self._since_snapshot < snapshots.EVERY_LINES or self.is_holding:
+            return
+        if state.live.active and not any(draft.text or draft.reasoning for draft in state.live.drafts.values()):
+            lasting = evolve(state, live=Live())
+            snapshots.save(
+                self._snapshot_file, Snapshot(lasting, self._created, self._writer.position, self._writer.values)
+            )
+            self._since_snapshot = 0
+
+    async def write(self, entries: Sequence[Entry]) -> None:
+        if not (lines := b"".join(map(self._writer.entry, entries))):
+            return
+        if self._torn:  # only now, so that a command which fails first has changed nothing
+            await self._lease.set_aside(self._torn)
+        await self._lease.append(self._preamble + lines)
+        self._torn = self._preamble = b""
+        self._created, self._since_snapshot = self._created or entries[0].input.at, self._since_snapshot + len(entries)

@@ -1,0 +1,30 @@
+"""What is available: a run's tools, and a provider's models."""
+
+from collections.abc import Mapping
+from contextlib import AsyncExitStack
+from typing import Any
+
+from agentctl_core.settings import ToolSpec
+from agentctl_shell.config import build_settings, load_options
+from agentctl_shell.environment import Host
+from agentctl_shell.models.providers import default_model
+from agentctl_shell.sessions.setup import model_client, redactor_for
+from agentctl_shell.tools.registry import Site, open_toolbox
+
+
+async def offered_tools(host: Host, given: Mapping[str, Any]) -> tuple[ToolSpec, ...]:
+    options = load_options(given, env=host.env, cwd=host.cwd, notify=host.notify)
+    async with AsyncExitStack() as stack:
+        toolbox = await open_toolbox(Site(host, options, redactor_for(host, options)), stack)
+        catalog = [tool.spec for tool in toolbox.tools]
+    return build_settings(options, model="", catalog=catalog, prompt="", previous=None, notify=host.notify).tools
+
+
+async def provider_models(host: Host, given: Mapping[str, Any], provider: str | None) -> list[str]:
+    chosen = load_options(given, env=host.env, cwd=host.cwd, notify=host.notify)
+    model = chosen.model or (f"{provider}/" if provider else default_model(host.env))
+    if provider and "base_url" in given:  # then the URL is that provider's, whatever model is configured
+        model = f"{provider}/"
+    provider = provider or model.partition("/")[0]
+    async with model_client(host, chosen, redactor_for(host, chosen), model=model) as client:
+        return [f"{provider}/{name}" for name in await client.list_models(provider)]

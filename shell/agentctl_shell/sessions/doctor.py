@@ -1,0 +1,158 @@
+"""The checks of `doctor`. None calls a model, so none costs money."""
+
+import asyncio
+import os
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from agentctl_shell import telemetry
+from agentctl_shell.config import Options, load_options
+from agentctl_shell.environment import Host
+from agentctl_shell.errors import AgentctlError, Unavailable
+from agentctl_shell.http.errors import shown_url
+from agentctl_shell.models import providers
+from agentctl_shell.models.client import NoModelList
+from agentctl_shell.sessions.discovery import offered_tools
+from agentctl_shell.sessions.setup import model_client, redactor_for
+from agentctl_shell.stores import open_store
+from agentctl_shell.stores.memory import MemoryStore
+
+# Each extra, and a module that it brings.
+EXTRAS = {
+    "local": "gguf", "mcp": "mcp", "otel": "opentelemetry.sdk", "redis": "redis", "s3": "obstore",
+    "temporal": "temporalio", "a2a": "a2a",
+}  # fmt: skip
+
+
+class Finding(NamedTuple):
+    check: str
+    status: Literal["pass", "fail", "inconclusive"]
+    detail: str
+    remedy: str = ""
+
+
+def diagnose(given: Mapping[str, Any]) -> list[Finding]:
+    notices: list[str] = []
+    host = Host(MemoryStore(), os.environ, Path.cwd(), notices.append)
+    try:
+        options = load_options(given, env=host.env, cwd=host.cwd, notify=notices.append)
+    except AgentctlError as error:
+        return [Finding("config", "fail", str(error), "Mend it, then run doctor again for the other checks.")]
+    files = ", ".join(str(path) for path in options.config_files if path.is_file()) or "no config file"
+    config = Finding("config", "inconclusive" if notices else "pass", files, " ".join(notices))
+    findings = [config, *asyncio.run(_live_checks(host, options, given)), _extras(host, options)]
+    redactor = redactor_for(host, options)
+    return [each._replace(detail=redactor.text(each.detail)) for each in findings]
+
+
+async def _live_checks(host: Host, options: Options, given: Mapping[str, Any]) -> list[Finding]:
+    return [
+        *await _model(host, options),
+        *_fallback(host, options),
+        await _tools(host, given),
+        *await _store(host, options),
+    ]
+
+
+async def _model(host: Host, options: Options) -> list[Finding]:
+    try:
+        model = options.model or providers.default_model(host.env)
+        endpoint = providers.resolve(model, base_url=options.base_url, providers=options.providers, env=host.env)
+    except AgentctlError as error:
+        unchecked = Finding("provider", "inconclusive", "not tried", "Mend the model's name or its key first.")
+        return [Finding("key", "fail", str(error), "Set a provider's key, or choose a model with -m."), unchecked]
+    key = Finding(
+        "key", "pass", f"{model}: {'a key is set' if endpoint.key else 'no key is set, and the server may need none'}"
+    )
+    if providers.is_local(model):
+        return [
+            key,
+            Finding("provider", "inconclusive", "the local server starts with a run", "Try: agentctl run -m local Hi"),
+        ]
+    return [key, await _provider(host, options, model, shown_url(endpoint.base_url))]
+
+
+def _fallback(host: Host, options: Options) -> list[Finding]:
+    """Only its name and key: a run refuses to start without them."""
+    if not (model := options.fallback_model):
+        return []
+    try:
+        is_same = model.partition("/")[0] == (options.model or providers.default_model(host.env)).partition("/")[0]
+        base_url = options.base_url if is_same else None
+        providers.resolve(model, base_url=base_url, providers=options.providers, env=host.env)
+    except AgentctlError as error:
+        return [Finding("fallback", "fail", str(error), "Mend it, or take fallback_model out of the config.")]
+    return [Finding("fallback", "pass", f"{model} is set up")]
+
+
+async def _provider(host: Host, options: Options, model: str, url: str) -> Finding:
+    provider, _, name = model.partition("/")
+    async with model_client(host, options, redactor_for(host, options), model=model) as client:
+        started = time.perf_counter()
+        try:
+            names = await client.list_models(provider)
+        except Unavailable as error:
+            return Finding("provider", "fail", str(error), "Check the URL, the network and any proxy, or try later.")
+        except NoModelList:
+            return Finding("provider", "inconclusive", f"{url} has no list of models", "Check the URL, or try a run.")
+        except AgentctlError as error:
+            return Finding("provider", "fail", str(error), "Check the key and the base URL.")
+    answered = f"{url} listed {len(names)} models in {(time.perf_counter() - started) * 1000:.0f} ms"
+    if name.removeprefix("models/") in names or f"{name}:latest" in names:  # as Gemini and Ollama let one write it
+        return Finding("provider", "pass", answered)
+    return Finding("provider", "inconclusive", f"{answered}, but not {name}", "`agentctl models` lists their names.")
+
+
+async def _tools(host: Host, given: Mapping[str, Any]) -> Finding:
+    try:
+        return Finding("tools", "pass", f"{len(await offered_tools(host, given))} on offer")
+    except AgentctlError as error:
+        return Finding("tools", "fail", str(error), "Mend that tool or server, or take it out of the config.")
+
+
+async def _store(host: Host, options: Options) -> list[Finding]:
+    """A lease, a letter written durably and read back: all gone with the lease, since nothing is journalled."""
+    probe = f"doctor-{os.urandom(8).hex()}"
+    try:
+        store = open_store(options.store, host.env)
+        try:
+            lease = await store.acquire(probe, create=True)
+            try:
+                await store.discard(probe, await store.post(probe, b"{}"))
+                await lease.sync()
+            finally:
+                await lease.release()
+            check = getattr(store, "diagnose", None)
+            persistence = [Finding("persistence", *await check())] if check else []
+        finally:
+            await store.close()
+    except AgentctlError as error:
+        return [Finding("store", "fail", str(error), "Mend it, or name another with --store or AGENTCTL_HOME.")]
+    return [Finding("store", "pass", f"{getattr(store, 'root', 'the store')} locks, writes and syncs"), *persistence]
+
+
+def _is_installed(module: str) -> bool:
+    with suppress(ImportError):
+        return find_spec(module) is not None
+    return False
+
+
+def _extras(host: Host, options: Options) -> Finding:
+    needs = {
+        "local": providers.is_local(options.model or ""),
+        "mcp": bool(options.mcp_servers),
+        "otel": telemetry.is_wanted(host.env),
+        "redis": (options.store or "").startswith("redis"),
+        "a2a": any("url" in agent for agent in options.agents.values()),
+    }
+    absent = [extra for extra, module in EXTRAS.items() if not _is_installed(module)]
+    if missing := ",".join(extra for extra in absent if needs.get(extra)):
+        return Finding("extras", "fail", f"needed and missing: {missing}", f'In a clone: pip install ".[{missing}]"')
+    installed = ", ".join(extra for extra in EXTRAS if extra not in absent) or "none"
+    return Finding(
+        "extras", "pass", f"installed: {installed}" + (f"; not needed: {', '.join(absent)}" if absent else "")
+    )

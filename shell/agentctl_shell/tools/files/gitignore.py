@@ -1,0 +1,84 @@
+"""What git ignores. It uses the core's globs, with which no line of an ignore file can make a search hang."""
+
+import os
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from agentctl_core.util import globs
+from agentctl_shell.tools.files.content import encoding_of, open_regular
+from agentctl_shell.tools.files.workspace import Refused
+
+MAX_IGNORE_BYTES = 1_000_000
+MAX_LINE_LENGTH = 1000
+
+
+class Ignore(NamedTuple):
+    """One line of an ignore file."""
+
+    base: str  # the folder that it holds for, with a final slash
+    parts: tuple[str, ...]  # empty if it holds at any depth
+    matches_name: Callable[[str], object]
+    only_folders: bool
+    negated: bool
+
+
+Ignores = tuple[Ignore, ...]  # the strongest first
+
+
+def is_ignored(ignores: Ignores, path: str, name: str, is_folder: bool) -> bool:
+    for base, parts, matches_name, only_folders, negated in ignores:
+        if (
+            matches_name(name)
+            and (is_folder or not only_folders)
+            and (not parts or globs.matches_path(parts, path[len(base) :].split("/")))
+        ):
+            return not negated
+    return False
+
+
+def entering(folder: str, inherited: Ignores) -> Ignores:
+    """What is ignored in a folder. A repository of its own inherits nothing."""
+    if os.path.lexists(os.path.join(folder, ".git")):
+        inherited = _load(folder, ".git/info/exclude")
+    return _load(folder, ".gitignore") + inherited
+
+
+def above(folder: str, workspace: str) -> Ignores:
+    """What a folder inherits: from the root of its repository or, outside one, of the workspace."""
+    chain = [folder]
+    while not os.path.lexists(os.path.join(chain[-1], ".git")):
+        if chain[-1] == "/":
+            chain = chain[: chain.index(workspace) + 1] if workspace in chain else []
+            break
+        chain.append(os.path.dirname(chain[-1]))
+    ignores: Ignores = ()
+    for parent, child in zip(chain[:0:-1], chain[-2::-1], strict=True):
+        ignores = entering(parent, ignores)
+        if is_ignored(ignores, child, os.path.basename(child), True):
+            ignores = ()  # an ignored folder that is asked for by name is searched
+    return ignores
+
+
+def _load(folder: str, name: str) -> Ignores:
+    try:
+        with open_regular(os.path.join(folder, name), name) as file:
+            data = file.read(MAX_IGNORE_BYTES)
+    except (OSError, Refused):
+        return ()
+    bom, encoding = encoding_of(data)
+    lines = re.split("[\r\n]+", data[len(bom) :].decode(encoding, "replace"))
+    return tuple(filter(None, (_parse(folder.rstrip("/") + "/", line) for line in reversed(lines))))
+
+
+def _parse(base: str, line: str) -> Ignore | None:
+    trimmed = line.rstrip(" ")
+    line = trimmed + " " if trimmed.endswith("\\") and trimmed != line else trimmed
+    pattern = line.removeprefix("!").removesuffix("/")
+    if not pattern or line.startswith("#") or len(line) > MAX_LINE_LENGTH:
+        return None
+    parts = pattern.removeprefix("/").split("/")
+    if parts[-1] == "**":
+        parts.append("*")  # what is inside the folder, not the folder
+    anchored = tuple(parts) if "/" in pattern else ()
+    return Ignore(base, anchored, globs.name_matcher(parts[-1]), line.endswith("/"), line.startswith("!"))

@@ -1,0 +1,147 @@
+"""What the model is offered. The machinery behind each tool is imported by its first call."""
+
+import asyncio
+from importlib import import_module
+
+from agentctl_core.effects import Execute
+from agentctl_core.inputs import Finding, Preparation
+from agentctl_core.messages import Result
+from agentctl_core.settings import ToolEffect, ToolSpec
+from agentctl_core.util.json import Json
+from agentctl_shell.ports import CallContext, Tool
+from agentctl_shell.tools.files.workspace import Access, Bounds, Refused, Workspace
+
+_TEXT = {"type": "string"}
+_FLAG = {"type": "boolean"}
+
+
+def _spec(name: str, category: str, effect: ToolEffect, description: str, required: Json, optional: Json) -> ToolSpec:
+    schema = {"type": "object", "properties": required | optional, "required": list(required)}
+    return ToolSpec(name, description, schema, effect, category, subject="path", prepares=True)
+
+
+def file_tools(workspace: Workspace) -> list[Tool]:
+    bounds = Bounds(workspace)
+    return [tool(bounds) for tool in (Read, Write, Edit, Grep, Find)]
+
+
+class _FileTool(Tool):
+    access: Access
+    stops_itself = True
+
+    def __init__(self, bounds: Bounds) -> None:
+        self.bounds = bounds
+
+    def resolve(self, input: Json) -> str:
+        given = input.get("path")
+        return self.bounds.resolve(given or "." if self.access == "search" else given, self.access)
+
+    async def prepare(self, input: Json) -> Preparation:
+        try:
+            return await self.inspect(self.resolve(input), input)
+        except Refused as refused:
+            return Preparation(refusal=refused.result)
+
+    async def run(self, call: Execute, context: CallContext) -> Result:
+        try:
+            path = self.resolve(call.input)
+            if call.path not in (None, path):
+                raise Refused("The path leads elsewhere than when the call was permitted. Nothing was done.", "denied")
+            return await self.perform(path, call, context)
+        except Refused as refused:
+            return refused.result
+        except OSError as error:
+            return Result(f"Can't {self.access} {call.input.get('path') or '.'}: {error.strerror or error}.", "error")
+
+    async def inspect(self, path: str, input: Json) -> Preparation:
+        return Preparation(path)
+
+    async def perform(self, path: str, call: Execute, context: CallContext) -> Result:
+        raise NotImplementedError
+
+
+class Read(_FileTool):
+    access = "read"
+    spec = _spec(
+        "read",
+        "files",
+        "read",
+        "Read a file.",
+        {"path": _TEXT},
+        {
+            "offset": {"type": "integer", "description": "First line, from 1"},
+            "limit": {"type": "integer", "description": "Number of lines"},
+        },
+    )
+
+    def anticipate(self) -> None:
+        import_module("agentctl_shell.tools.files.read")
+
+    async def perform(self, path: str, call: Execute, context: CallContext) -> Result:
+        from agentctl_shell.tools.files.read import read
+
+        return await read(self.bounds, path, call, context)
+
+
+class _Change(_FileTool):
+    access = "change"
+
+    async def inspect(self, path: str, input: Json) -> Preparation:
+        from agentctl_shell.tools.files.write import prepare
+
+        return await asyncio.to_thread(prepare, self.bounds, path, self.spec.name, input)
+
+    async def perform(self, path: str, call: Execute, context: CallContext) -> Result:
+        from agentctl_shell.tools.files.write import change, in_turn
+
+        return await in_turn(lambda: change(self.bounds, path, self.spec.name, call, context))
+
+    async def recover(self, call: Execute, context: CallContext) -> Result | Finding:
+        from agentctl_shell.tools.files.atomic_replace import recover
+        from agentctl_shell.tools.files.write import in_turn
+
+        return await in_turn(lambda: recover(call, context.folder))
+
+
+class Write(_Change):
+    spec = _spec("write", "files", "write", "Create or overwrite a file.", {"path": _TEXT, "content": _TEXT}, {})
+
+
+class Edit(_Change):
+    spec = _spec(
+        "edit",
+        "files",
+        "write",
+        "Replace the exact text `old` with `new` in a file. `old` must occur once, unless replace_all.",
+        {"path": _TEXT, "old": _TEXT, "new": _TEXT},
+        {"replace_all": _FLAG},
+    )
+
+
+class Grep(_FileTool):
+    access = "search"
+    spec = _spec(
+        "grep",
+        "search",
+        "read",
+        "Search inside files for a regular expression.",
+        {"pattern": _TEXT},
+        {"path": _TEXT, "glob": {"type": "string", "description": "Only such files, e.g. *.py"}, "ignore_case": _FLAG},
+    )
+
+    async def perform(self, path: str, call: Execute, context: CallContext) -> Result:
+        from agentctl_shell.tools.files.search import grep
+
+        return await asyncio.to_thread(grep, self.bounds, path, call, context)
+
+
+class Find(_FileTool):
+    access = "search"
+    spec = _spec(
+        "find", "search", "read", "List files whose names match a glob, e.g. *.py.", {"pattern": _TEXT}, {"path": _TEXT}
+    )
+
+    async def perform(self, path: str, call: Execute, context: CallContext) -> Result:
+        from agentctl_shell.tools.files.search import find
+
+        return await asyncio.to_thread(find, self.bounds, path, call, context)

@@ -1,0 +1,170 @@
+"""Runs a hook and reads its verdict. What follows from a verdict is the core's business."""
+
+import asyncio
+import os
+import signal
+import subprocess
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, cast
+
+from agentctl_core.inputs import Verdict
+from agentctl_core.util.json import MAX_DEPTH, Json, dumps, is_too_deep, loads, well_formed
+from agentctl_shell.tools.bash import Launch
+from agentctl_shell.tools.python.calling import attempt
+
+MAX_OUTPUT_BYTES = 16 * 1024 * 1024  # of each stream
+MAX_REASON_CHARACTERS = 4_000
+DRAIN_SECONDS = 0.2  # for output, after the hook has exited and while something else holds its pipes
+BLOCK_EXIT = 2
+
+_STDIN, _STDOUT, _STDERR = 0, 1, 2
+
+
+class _Program(asyncio.SubprocessProtocol):
+    """Tells an exit from the end of the output, which asyncio's own `wait` doesn't."""
+
+    def __init__(self) -> None:
+        self.exited = asyncio.Event()
+        self.drained = asyncio.Event()
+        self.output = {_STDOUT: bytearray(), _STDERR: bytearray()}
+        self._open = {_STDOUT, _STDERR}
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        if len(self.output[fd]) <= MAX_OUTPUT_BYTES:
+            self.output[fd] += data
+
+    def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
+        self._open.discard(fd)
+        if not self._open:
+            self.drained.set()
+
+    def process_exited(self) -> None:
+        self.exited.set()
+
+    async def kill(self, transport: asyncio.SubprocessTransport) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(transport.get_pid(), signal.SIGKILL)
+        await _briefly(self.exited)
+
+
+async def run_program_hook(command: Sequence[str], payload: Json, timeout: float, launch: Launch) -> Verdict:
+    if not command:
+        return Verdict("crash", "its command is empty")
+    program = _Program()
+    try:
+        code = await _run(program, command, dumps(payload) + b"\n", timeout, launch)
+    except TimeoutError:
+        return _timed_out(timeout)
+    except (OSError, ValueError) as error:
+        return Verdict("crash", launch.redactor.text(well_formed(f"it could not start: {error}")))
+    stderr = launch.redactor.text(program.output[_STDERR].decode("utf-8-sig", "replace"))
+    reason = stderr.strip()[-MAX_REASON_CHARACTERS:]
+    if code == 0:
+        return _read_stdout(bytes(program.output[_STDOUT]), launch)
+    if code == BLOCK_EXIT:
+        return Verdict("block", reason or f"{os.path.basename(command[0])} exited with code {BLOCK_EXIT}")
+    ending = f"it exited with code {code}" if code > 0 else f"it was killed by signal {-code}"
+    return Verdict("crash", f"{ending}: {reason}" if reason else ending)
+
+
+async def _run(program: _Program, command: Sequence[str], stdin: bytes, timeout: float, launch: Launch) -> int:
+    spawning = asyncio.create_task(
+        asyncio.get_running_loop().subprocess_exec(
+            lambda: program,
+            *command,
+            stdin=subprocess.PIPE,
+            cwd=launch.workspace,
+            env={**launch.env, "PWD": str(launch.workspace)},
+            start_new_session=True,
+        )
+    )
+    try:
+        # Cancelled in mid-spawn, asyncio would kill only the leader, and then wait for its children.
+        transport, _ = await asyncio.shield(spawning)
+    except asyncio.CancelledError:
+        with suppress(OSError, ValueError):
+            transport, _ = await spawning
+            await program.kill(transport)
+            transport.close()
+        raise
+    pipe = cast(asyncio.WriteTransport, transport.get_pipe_transport(_STDIN))
+    try:
+        pipe.write(stdin)
+        pipe.close()
+        async with asyncio.timeout(timeout):
+            await program.exited.wait()
+        await _briefly(program.drained)
+        return cast(int, transport.get_returncode())
+    except BaseException:
+        await program.kill(transport)
+        raise
+    finally:
+        if pipe.get_write_buffer_size():  # something holds the pipe and doesn't read
+            pipe.abort()
+        transport.close()
+
+
+async def _briefly(event: asyncio.Event) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(DRAIN_SECONDS):
+            await event.wait()
+
+
+def _read_stdout(stdout: bytes, launch: Launch) -> Verdict:
+    is_utf16 = stdout.startswith((b"\xff\xfe", b"\xfe\xff"))
+    text = stdout.decode("utf-16" if is_utf16 else "utf-8-sig", "replace").strip()
+    if not text.startswith("{"):
+        return Verdict()
+    if len(stdout) > MAX_OUTPUT_BYTES:
+        return Verdict("crash", f"it printed more than {MAX_OUTPUT_BYTES // 2**20} MiB")
+    try:
+        answer = loads(text)
+    except ValueError as error:
+        return Verdict("crash", f"it printed broken JSON: {error}")
+    if is_too_deep(answer, MAX_DEPTH + 1):
+        return Verdict("crash", f"its answer is nested more than {MAX_DEPTH} deep")
+    return _read_answer(launch.redactor.json(answer))
+
+
+def _read_answer(answer: Json) -> Verdict:
+    if "block" in answer:
+        if not isinstance(answer["block"], str):
+            return Verdict("crash", "its `block` must be a string, the reason")
+        return Verdict("block", answer["block"][:MAX_REASON_CHARACTERS])
+    if not isinstance(answer.get("input", {}), dict):
+        return Verdict("crash", "its `input` must be an object")
+    if not isinstance(answer.get("output", ""), str):
+        return Verdict("crash", "its `output` must be a string")
+    if "input" in answer or "output" in answer:
+        return Verdict("rewrite", input=answer.get("input"), output=answer.get("output"))
+    return Verdict()
+
+
+def _timed_out(timeout: float) -> Verdict:
+    return Verdict("crash", f"it timed out after {timeout:g} s")
+
+
+async def run_callable_hook(function: Callable[[Json], Any], payload: Json, timeout: float) -> Verdict:
+    try:
+        async with asyncio.timeout(timeout):
+            answer = await attempt(function, loads(dumps(payload)))  # a copy: the original is part of the state
+    except TimeoutError:
+        return _timed_out(timeout)
+    if isinstance(answer, BaseException):
+        return Verdict("crash", well_formed(f"it raised {type(answer).__name__}: {answer}"))
+    return _read_returned(answer)
+
+
+def _read_returned(answer: object) -> Verdict:
+    if answer is None:
+        return Verdict()
+    # `return False` or a misspelt key is a guard that meant to block, and must not pass.
+    if not isinstance(answer, dict) or (answer and answer.keys().isdisjoint(("block", "input", "output"))):
+        return Verdict("crash", "it must return None, or a dict with `block`, `input` or `output`")
+    if is_too_deep(answer, MAX_DEPTH + 1):
+        return Verdict("crash", f"its answer is nested more than {MAX_DEPTH} deep")
+    try:
+        return _read_answer(loads(dumps(answer)))
+    except TypeError as error:
+        return Verdict("crash", f"its answer is not JSON: {error}")

@@ -1,0 +1,41 @@
+"""${VAR} in a server's table."""
+
+import re
+from collections.abc import Mapping
+
+from agentctl_core.util.json import Json
+from agentctl_shell.config import secrets
+from agentctl_shell.errors import UsageError
+
+_VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
+_EXPANDED = ("command", "args", "env", "cwd", "url", "headers")
+
+
+def expanded(name: str, server: Json, env: Mapping[str, str]) -> Json:
+    """As in a shell, a default also stands in for an empty variable."""
+
+    def value_of(found: re.Match[str]) -> str:
+        variable, default = found.groups()
+        if default is None and variable not in env:
+            raise UsageError(
+                f"The MCP server `{name}` needs the variable {variable}. Set it, or write ${{{variable}:-DEFAULT}}."
+            )
+        return env.get(variable) or default or ""
+
+    def expand(value: str | list[str] | dict[str, str]) -> object:
+        if isinstance(value, dict):
+            return {key: expand(each) for key, each in value.items()}
+        return [expand(each) for each in value] if isinstance(value, list) else _VARIABLE.sub(value_of, value)
+
+    return {key: expand(value) if key in _EXPANDED else value for key, value in server.items()}
+
+
+def keys_of(servers: Json, env: Mapping[str, str]) -> list[str]:
+    """What looks like a credential, by the name of its variable or by the place that it fills."""
+    keys = []
+    for name, server in servers.items():
+        named = {variable: env.get(variable, "") for variable, _ in _VARIABLE.findall(repr(server))}
+        filled = expanded(name, server, named)
+        values = {"mcp_servers": {"filled": filled, "named": {"env": named}}}
+        keys += secrets.keys_in(values)
+    return keys

@@ -1,0 +1,198 @@
+"""From Python types to JSON Schema."""
+
+import dataclasses
+import inspect
+import types
+import typing
+from collections import abc
+from datetime import date, datetime, time
+from decimal import Decimal
+from enum import Enum
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple, NotRequired, Required, get_args, get_origin, get_type_hints
+from uuid import UUID
+
+import attrs
+
+from agentctl_core.util.json import Json
+from agentctl_shell.errors import UsageError
+from agentctl_shell.tools.python.docstrings import read_docstring
+
+MAX_NESTING = 24
+NO_DEFAULT = inspect.Parameter.empty
+
+_SCALARS: dict[Any, Json] = {
+    Any: {},
+    object: {},
+    str: {"type": "string"},
+    int: {"type": "integer"},
+    float: {"type": "number"},
+    bool: {"type": "boolean"},
+    types.NoneType: {"type": "null"},
+    datetime: {"type": "string", "format": "date-time"},
+    date: {"type": "string", "format": "date"},
+    time: {"type": "string", "format": "time"},
+    UUID: {"type": "string", "format": "uuid"},
+    Decimal: {"type": "string", "description": "A decimal number"},
+    Path: {"type": "string"},
+}
+_ARRAYS = (list, set, frozenset, abc.Sequence, abc.MutableSequence, abc.Set, abc.MutableSet)
+_MAPS = (dict, abc.Mapping, abc.MutableMapping)
+
+
+class UndefinedType(UsageError):
+    """An annotation can't be evaluated, or not yet."""
+
+
+class Field(NamedTuple):
+    """A parameter of a function, or an attribute of a record."""
+
+    name: str
+    type: Any
+    required: bool
+    default: object = NO_DEFAULT
+
+
+def is_union(kind: Any) -> bool:
+    return get_origin(kind) in (typing.Union, types.UnionType)
+
+
+def is_record(kind: Any) -> bool:
+    return isinstance(kind, type) and (attrs.has(kind) or dataclasses.is_dataclass(kind) or _is_typed_dict(kind))
+
+
+def _is_typed_dict(kind: type) -> bool:
+    return issubclass(kind, dict) and hasattr(kind, "__required_keys__")
+
+
+def schema_of(kind: Any, where: str) -> Json:
+    writer = _Writer()
+    return writer.whole(writer.describe(kind, where))
+
+
+def schema_of_fields(fields: list[Field], notes: dict[str, str], where: str) -> Json:
+    writer = _Writer()
+    return writer.whole(writer.table(fields, notes, where))
+
+
+def hints_of(owner: Any, where: str, **namespaces: Any) -> dict[str, Any]:
+    try:
+        return get_type_hints(owner, include_extras=True, **namespaces)
+    except NameError as error:
+        raise UndefinedType(f"A type of {where} is unknown: {error}. Define it at its module's top.") from None
+    except (AttributeError, SyntaxError, TypeError) as error:
+        raise UndefinedType(f"An annotation of {where} is not a type: {error}.") from None
+
+
+def fields_of(record: Any) -> list[Field]:
+    hints = hints_of(record, f"`{record.__name__}`", localns={record.__name__: record})
+    if attrs.has(record):
+        return [
+            Field(each.name, hints.get(each.name, each.type or Any), each.default is attrs.NOTHING, each.default)
+            for each in attrs.fields(record)
+            if each.init
+        ]
+    if dataclasses.is_dataclass(record):
+        missing = dataclasses.MISSING
+        only_init = {name: kind.type for name, kind in hints.items() if isinstance(kind, dataclasses.InitVar)}
+        hints |= only_init
+        return [
+            Field(each.name, hints[each.name], each.default is missing is each.default_factory, each.default)
+            for each in record.__dataclass_fields__.values()
+            if each.name in only_init or (each.init and each in dataclasses.fields(record))
+        ]
+    return [_key(name, kind, name in record.__required_keys__) for name, kind in hints.items()]
+
+
+def _key(name: str, kind: Any, required: bool) -> Field:
+    """A TypedDict misses Required and NotRequired where its annotations are strings."""
+    if get_origin(kind) in (Required, NotRequired):
+        return Field(name, get_args(kind)[0], get_origin(kind) is Required)
+    return Field(name, kind, required)
+
+
+def _choices(options: abc.Iterable[Any], where: str) -> Json:
+    values = [each.value if isinstance(each, Enum) else each for each in options]
+    kinds = {type(each) for each in values}
+    if not kinds <= {str, int, float, bool, types.NoneType}:
+        raise UsageError(f"{where} has choices that JSON can't hold. Use strings or numbers.")
+    return (_SCALARS[kinds.pop()] if len(kinds) == 1 else {}) | {"enum": values}
+
+
+class _Writer:
+    """Records are written in place, as every provider takes them. Only one that holds itself needs a reference."""
+
+    def __init__(self) -> None:
+        self._open: list[type] = []
+        self._recursive: dict[type, str] = {}
+        self._definitions: Json = {}
+
+    def whole(self, schema: Json) -> Json:
+        return schema | {"$defs": self._definitions} if self._definitions else schema
+
+    def table(self, fields: list[Field], notes: dict[str, str], where: str) -> Json:
+        properties = {each.name: self._property(each, notes.get(each.name), where) for each in fields}
+        required = [each.name for each in fields if each.required]
+        return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
+
+    def _property(self, field: Field, note: str | None, where: str) -> Json:
+        schema = self.describe(field.type, f"{where}.{field.name}")
+        given = NO_DEFAULT if field.required else field.default  # attrs says "no default" with an enum's member
+        default = given.value if isinstance(given, Enum) else given
+        is_shown = type(default) in (str, int, bool) or (type(default) is float and abs(default) < float("inf"))
+        return schema | ({"description": note} if note else {}) | ({"default": default} if is_shown else {})
+
+    def describe(self, kind: Any, where: str) -> Json:
+        origin, arguments = get_origin(kind) or kind, get_args(kind)
+        if origin is Annotated:
+            notes = [each for each in arguments[1:] if isinstance(each, str)]
+            return self.describe(arguments[0], where) | ({"description": " ".join(notes)} if notes else {})
+        if origin is Literal:
+            return _choices(arguments, where)
+        if is_union(kind):
+            return {"anyOf": [self.describe(each, where) for each in arguments]}
+        if isinstance(kind, typing.NewType):
+            return self.describe(kind.__supertype__, where)
+        if type(kind).__name__ == "TypeAliasType" and where.count(".") < MAX_NESTING:
+            return self.describe(kind.__value__, f"{where}.{kind.__name__}")
+        if isinstance(kind, type) and issubclass(kind, Enum):
+            return _choices(kind, where)
+        if is_record(kind):
+            return self._record(kind, where)
+        if origin in (tuple, *_ARRAYS, *_MAPS):
+            return self._container(origin, arguments, where)
+        if isinstance(kind, type) and kind in _SCALARS:
+            return dict(_SCALARS[kind])
+        raise UsageError(
+            f"{where} has the type {inspect.formatannotation(kind)}, for which agentctl has no schema. Use str, "
+            "int, float, bool, an enum, a Literal, a dataclass, an attrs class, a TypedDict, "
+            "or a list, dict or union of those."
+        )
+
+    def _container(self, origin: Any, arguments: tuple[Any, ...], where: str) -> Json:
+        if origin in _MAPS:
+            keys, values = (self.describe(each, where) for each in arguments or (str, Any))
+            if keys.get("type", "string") != "string" or "anyOf" in keys:
+                raise UsageError(f"{where} has keys that are not strings, as JSON's are. Use dict[str, …].")
+            names = {"propertyNames": keys} if "enum" in keys else {}
+            return {"type": "object", "additionalProperties": values or True, **names}
+        if origin is tuple and arguments and arguments[-1] is not Ellipsis:
+            items = [self.describe(each, where) for each in arguments]
+            shape = {"items": items[0]} if all(each == items[0] for each in items) else {"prefixItems": items}
+            return {"type": "array", **shape, "minItems": len(items), "maxItems": len(items)}
+        return {"type": "array", "items": self.describe(arguments[0], where) if arguments else {}}
+
+    def _record(self, record: type, where: str) -> Json:
+        if record in self._open:
+            name = self._recursive.setdefault(record, f"{record.__name__}{len(self._recursive) or ''}")
+            return {"$ref": f"#/$defs/{name}"}
+        if len(self._open) == MAX_NESTING:
+            raise UsageError(f"{where} is nested more than {MAX_NESTING} deep. Flatten it.")
+        written = vars(record).get("__doc__") or ""
+        description, notes = read_docstring("" if written.startswith(f"{record.__name__}(") else written)
+        self._open.append(record)
+        schema = self.table(fields_of(record), notes, where) | ({"description": description} if description else {})
+        self._open.pop()
+        if record in self._recursive:
+            self._definitions[self._recursive[record]] = schema
+        return schema

@@ -1,0 +1,87 @@
+import re
+import tomllib
+from typing import Annotated
+
+import pytest
+import typer
+from typer.testing import CliRunner
+
+from agentctl.cli.options import with_run_options
+from agentctl_shell.config import layers
+from agentctl_shell.config.table import OPTIONS
+from agentctl_shell.errors import UsageError
+from support.configured import User
+from support.reference_options import PAGE, current_page
+
+
+def command(**choice):
+    app, calls = typer.Typer(), []
+
+    @app.command()
+    @with_run_options(**choice)
+    def run(prompt: Annotated[str, typer.Argument()] = "", *, given: dict, quiet: bool = False):
+        """Runs it."""
+        calls.append((prompt, quiet, given))
+
+    return app, calls
+
+
+def invoke(*args, **choice):
+    app, calls = command(**choice)
+    result = CliRunner().invoke(app, args, catch_exceptions=False, env={"COLUMNS": "200"})
+    return calls[0] if calls else result
+
+
+def test_only_what_was_typed_is_given():
+    assert invoke("hi", "--quiet") == ("hi", True, {})
+
+
+def test_flags_become_values_that_load(tmp_path):
+    flags = "-m a/b -C . --no-stream --plan --retries 0 --timeout 1.5 --tools read,grep --tools bash --deny edit"
+    given = invoke(*flags.split(), "--allow", "bash(echo a,b)", "--system", "")[2]
+    assert given == {
+        "model": "a/b",
+        "workspace": ".",
+        "stream": False,
+        "plan": True,
+        "retries": 0,
+        "timeout": 1.5,
+        "system": "",
+        "tools": ["read", "grep", "bash"],
+        "deny": ["edit"],
+        "allow": ["bash(echo a,b)"],
+    }
+    assert User(tmp_path).options(**given).retries == 0
+
+
+@pytest.mark.parametrize("args", ["--max-turns 0", "--timeout nan", "--max-cost $1", "--sandbox on", "--allow a("])
+def test_an_error_names_the_flag(args):
+    with pytest.raises(UsageError, match="^" + args.split()[0]):
+        invoke(*args.split())
+
+
+def test_a_command_takes_a_part_of_the_table():
+    assert invoke("--deny", "read", only=["deny"])[2] == {"deny": ["read"]}
+    assert invoke("--plan", only=["deny"]).exit_code == invoke("--plan", without=["plan"]).exit_code == 2
+
+
+def test_help_shows_every_flag_with_its_default():
+    shown = invoke("--help").output
+    assert [option.flag for option in OPTIONS.values() if option.flag not in shown] == []
+    assert "Runs it." in shown and "Budgets" in shown and "Default: 100." in shown
+
+
+def test_choices_complete():
+    click_command = typer.main.get_command(command()[0])
+    (sandbox,) = (each for each in click_command.params if each.name == "sandbox")
+    assert [item.value for item in sandbox.shell_complete(typer.Context(click_command), "w")] == ["workspace"]
+
+
+def test_the_reference_is_current():
+    assert PAGE.read_text() == current_page(), "run tests/support/reference_options.py"
+
+
+@pytest.mark.parametrize("page", [PAGE, PAGE.with_name("profiles.md")], ids=lambda page: page.name)
+def test_the_examples_are_valid_config(page):
+    blocks = re.findall(r"(?s)```toml\n(.*?)```", page.read_text())
+    assert blocks and all(layers.checked(tomllib.loads(block), page) for block in blocks)

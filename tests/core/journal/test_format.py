@@ -1,0 +1,91 @@
+import pytest
+
+from agentctl_core.inputs import Steer, Streamed
+from agentctl_core.journal.deltas import HOLD_MS, Merger
+from agentctl_core.journal.format import FORMAT, REMEMBERED, Entry, Header, LineReader, LineWriter, Unreadable
+from agentctl_core.pieces import Delta, Stopped
+from support.scenario import Scenario
+
+
+def written(entries, kind="journal"):
+    writer = LineWriter(kind)
+    return [writer.header(Header(kind, "s")), *map(writer.entry, entries)]
+
+
+def read(lines):
+    return list(filter(None, map(LineReader().read, lines)))
+
+
+def steers(*texts):
+    return [Entry(Steer(1, "id", text), (), 0) for text in texts]
+
+
+def test_entries_come_back_as_they_were_and_a_large_value_is_stored_once():
+    entries = Scenario().round("a", output="long " * 100).say("wordy " * 100).entries
+    lines = written(entries)
+    assert read(lines) == entries
+    assert [b"".join(lines).count(text * 100) for text in (b"long ", b"wordy ")] == [1, 1]
+
+
+def test_text_that_looks_like_a_reference_stays_text():
+    entries = steers("@@0", "@@", "@@ -1 +1 @@", '"@@0"', "\u2028é\n")
+    assert read(written(entries)) == entries
+
+
+def test_a_value_is_stored_again_once_readers_have_forgotten_it():
+    texts = [f"{n} " * 200 for n in range(REMEMBERED + 2)]
+    entries = steers(*texts, *reversed(texts))
+    assert read(written(entries)) == entries
+
+
+def test_a_second_writer_goes_on_where_a_reader_stopped():
+    lines, reader = written(steers("a" * 300)), LineReader()
+    for line in lines:
+        reader.read(line)
+    lines.append(LineWriter("journal", reader.position).entry(*steers("b" * 300)))
+    assert read(lines) == steers("a" * 300, "b" * 300)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda lines: [*lines[:2], lines[2].replace(b"two", b"owt"), lines[3]],
+        lambda lines: [*lines[:2], lines[3]],
+        lambda lines: [*lines[:2], lines[1]],
+        lambda lines: [*lines[:2], lines[2][:-9]],
+    ],
+    ids=["changed", "removed", "doubled", "torn"],
+)
+def test_damage_is_named_by_its_line(damage):
+    with pytest.raises(Unreadable) as raised:
+        read(damage(written(steers("one", "two", "three"))))
+    assert (raised.value.why, raised.value.line) == ("damaged", 3)
+
+
+def test_a_fixture_may_be_edited_and_saved_on_any_system():
+    header, line = written(steers("one"), "fixture")
+    assert read([b"\xef\xbb\xbf" + header, b"\r\n", line.replace(b"one", b"two").replace(b"\n", b"\r\n")]) == steers(
+        "two"
+    )
+
+
+@pytest.mark.parametrize(
+    ("line", "why"),
+    [
+        (b'{"agentctl":"journal","format":%d,"session":"s"}' % (FORMAT + 1), "newer"),
+        (b'{"v":1,"type":"run_started","seq":1}', "events"),
+        (b"[1]", "foreign"),
+    ],
+)
+def test_other_files_are_told_apart(line, why):
+    with pytest.raises(Unreadable) as raised:
+        read([line])
+    assert raised.value.why == why
+
+
+def test_deltas_are_merged_and_held_only_briefly():
+    merger = Merger()
+    inputs = [Streamed(at, "m1", (Delta("text", "x"),)) for at in range(2 * HOLD_MS)]
+    inputs.append(Streamed(2 * HOLD_MS, "m1", (Stopped("end_turn"),)))
+    stored = [entry for input in inputs for entry in merger.add(Entry(input, (), 0))]
+    assert [len(entry.input.pieces[0].text) for entry in stored] == [1, HOLD_MS + 1, HOLD_MS - 2]

@@ -1,0 +1,135 @@
+import asyncio
+import ssl
+
+import httpx
+import pytest
+import trustme
+
+from agentctl_shell.http.client import proxy_for
+from support.raw_http import HANG_UP, HEAD, KEY, Server, answer, ask, chunk, client, in_loop, say, text_of, whole
+
+
+@pytest.fixture
+def authority(tmp_path):
+    ca = trustme.CA()
+    ca.cert_pem.write_to_path(tmp_path / "ca.pem")
+
+    def server_context(name="127.0.0.1"):
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        ca.issue_cert(name).configure_cert(context)
+        return context
+
+    return str(tmp_path / "ca.pem"), server_context
+
+
+class Tunnel(Server):
+    """A proxy that answers CONNECT by joining its caller to one loopback server."""
+
+    def __init__(self, target):
+        super().__init__()
+        self.target = target
+
+    async def respond(self, head, reader, writer):
+        async def pipe(source, sink):
+            try:
+                while data := await source.read(65536):
+                    sink.write(data)
+            finally:
+                sink.close()
+
+        self.heads.append(head.decode())
+        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self.target.port)
+        writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
+        await asyncio.gather(pipe(reader, far_writer), pipe(far_reader, writer))
+
+
+@pytest.mark.parametrize("variable", ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"])
+@in_loop
+async def test_tls_with_a_private_authority(authority, variable):
+    pem, context = authority
+    long = "x" * 2_000_000
+    scripts = answer("a"), answer(long), [HANG_UP], [HEAD, chunk(say("cut")), HANG_UP]
+    async with Server(*scripts, tls=context()) as server, client(server.url, env={variable: pem}) as models:
+        assert [text_of(await ask(models, prompt=long)) for _ in range(3)] == ["a", long, "cut"]
+    assert server.connections == 2
+
+
+@pytest.mark.parametrize("proxied", [False, True])
+@pytest.mark.parametrize(("trusted", "name"), [(False, "127.0.0.1"), (True, "other.test")])
+@in_loop
+async def test_a_bad_certificate_is_final(authority, trusted, name, proxied):
+    pem, context = authority
+    async with Server(answer("a"), tls=context(name)) as server, Tunnel(server) as proxy:
+        env = {"SSL_CERT_FILE": pem * trusted, "HTTPS_PROXY": f"127.0.0.1:{proxy.port}" * proxied}
+        async with client(server.url, env=env) as models:
+            (failure,) = await ask(models)
+    assert (failure.retryable, server.heads, proxy.connections) == (False, [], proxied)
+    assert "SSL_CERT_FILE" in failure.message
+
+
+@pytest.mark.parametrize(
+    ("variable", "value"),
+    [("SSL_CERT_FILE", "/no/such.pem"), ("SSL_CERT_FILE", __file__), ("HTTPS_PROXY", "ftp://me:hunter2@127.0.0.1")],
+)
+@in_loop
+async def test_a_bad_variable_is_named(authority, variable, value):
+    async with Server(answer("a"), tls=authority[1]()) as server, client(server.url, env={variable: value}) as models:
+        (failure,) = await ask(models)
+    assert not failure.retryable and variable in failure.message and "hunter2" not in failure.message
+
+
+@in_loop
+async def test_https_goes_through_a_tunnel_that_is_kept_and_reopened(authority):
+    pem, context = authority
+    async with Server(answer("a"), [HANG_UP], answer("b"), tls=context()) as server, Tunnel(server) as proxy:
+        env = {"SSL_CERT_FILE": pem, "https_proxy": f"http://me:pw@127.0.0.1:{proxy.port}"}
+        async with client(server.url, env=env) as models:
+            assert text_of(await ask(models)) == "a"
+            await asyncio.gather(*models._network._lingering)  # the connection is back in the pool
+            assert text_of(await ask(models)) == "b"
+    assert (len(server.heads), proxy.connections) == (3, 2)
+    assert proxy.heads[0].startswith(f"CONNECT 127.0.0.1:{server.port}")
+    assert "Basic bWU6cHc=" in proxy.heads[0] and KEY not in proxy.heads[0]
+
+
+@in_loop
+async def test_a_proxy_that_refuses(authority):
+    async with (
+        Server(answer("a"), tls=authority[1]()) as server,
+        Server(whole(b"", 407)) as proxy,
+        client(server.url, env={"ALL_PROXY": f"http://127.0.0.1:{proxy.port}"}) as models,
+    ):
+        (failure,) = await ask(models)
+    assert not failure.retryable and "407" in failure.message
+
+
+@pytest.mark.parametrize(("no_proxy", "who"), [("", "proxy"), ("example.test, 127.0.0.1", "server")])
+@in_loop
+async def test_plain_http_and_no_proxy(no_proxy, who):
+    async with (
+        Server(answer("server")) as server,
+        Server(answer("proxy")) as proxy,
+        client(server.url, env={"HTTP_PROXY": f"http://127.0.0.1:{proxy.port}", "NO_PROXY": no_proxy}) as models,
+    ):
+        assert text_of(await ask(models)) == who
+
+
+@pytest.mark.parametrize(
+    ("no_proxy", "host", "exempt"),
+    [
+        ("*", "a.test", True),
+        ("A.test", "api.a.test", True),
+        (".a.test", "a.test", True),
+        ("*.a.test", "api.a.test", True),
+        ("a.test", "ba.test", False),
+        ("a.test:443", "a.test", True),
+        ("a.test:8443", "a.test", False),
+        ("10.0.0.0/8", "10.1.2.3", True),
+        ("10.0.0.0/8", "11.1.2.3", False),
+        ("::1", "[::1]:8080", True),
+        ("[::1]:8080", "[::1]:8080", True),
+    ],
+)
+def test_no_proxy_entries(no_proxy, host, exempt):
+    proxy = proxy_for(httpx.URL(f"https://{host}/v1"), {"HTTPS_PROXY": "p", "no_proxy": no_proxy})
+    assert proxy == (None if exempt else "p")
