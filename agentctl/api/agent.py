@@ -17,7 +17,7 @@ from agentctl.api.stream import Drive, Stream
 from agentctl.views.text.escape import printable
 from agentctl_core.util.json import loads
 from agentctl_shell.config import validators
-from agentctl_shell.environment import Host, new_session_id
+from agentctl_shell.environment import Environment, new_session_id
 from agentctl_shell.errors import UsageError
 from agentctl_shell.sessions import control
 from agentctl_shell.sessions.request import Order, Ruling
@@ -96,8 +96,8 @@ class Agent:
 
     async def steer(self, session: str, message: str) -> None:
         """Give a session a message, which the model sees at its next turn."""
-        async with self._host() as host:
-            await control.steer(host, _id(session), _text(message))
+        async with self._environment() as environment:
+            await control.steer(environment, _id(session), _text(message))
 
     async def cancel(self, session: str) -> None:
         """Stop a session, whichever process runs it, and wait until it has stopped. It can be resumed."""
@@ -105,13 +105,13 @@ class Agent:
         # One that was ending for another cause, or is in another thread, is reached as another process's would be.
         stopped = [await drive.stop("cancel") and drive.cause == "cancel" for drive in own]
         if not any(stopped):
-            async with self._host() as host:
-                await control.cancel(host, _id(session))
+            async with self._environment() as environment:
+                await control.cancel(environment, _id(session))
 
     def _drive(self, order: Order, record: FilePath | None, one_turn: bool) -> Drive:
         given = self._given | {"one_turn": True} if validators.boolean(one_turn, "one_turn") else self._given
         order = order._replace(given=given, record=None if record is None else Path(validators.path(record, "record")))
-        return Drive(order, partial(self._host, to_start=order.start), self._on_review, self._running)
+        return Drive(order, partial(self._environment, to_start=order.start), self._on_review, self._running)
 
     async def _finish(self, order: Order, how: RunOptions) -> Result:
         check_run_keywords(how)
@@ -131,14 +131,14 @@ class Agent:
             raise
 
     @asynccontextmanager
-    async def _host(self, *, to_start: bool = False) -> AsyncIterator[Host]:
+    async def _environment(self, *, to_start: bool = False) -> AsyncIterator[Environment]:
         """A durable store is opened for each use, since its connections belong to one event loop."""
         env = dict(os.environ)
         store = self._memory or open_store_for(self._given, env, self._cwd, to_start=to_start)
         if not store.durable:
             self._memory = store
         try:
-            yield Host(store, env, self._cwd, _notify, functions=self._functions)
+            yield Environment(store, env, self._cwd, _notify, functions=self._functions)
         finally:
             if store.durable:
                 await store.close()

@@ -11,7 +11,7 @@ from agentctl_core.effects import Ask
 from agentctl_core.events import DELTA_TYPES
 from agentctl_core.inputs import CancelCause
 from agentctl_core.util.json import Json
-from agentctl_shell.environment import Host
+from agentctl_shell.environment import Environment
 from agentctl_shell.errors import AgentctlError
 from agentctl_shell.runtime.executor import Decision
 from agentctl_shell.sessions.local import NeverBegan, Outcome, Run
@@ -31,11 +31,11 @@ class Drive:
     def __init__(
         self,
         order: Order,
-        host: Callable[[], AbstractAsyncContextManager[Host]],
+        environment: Callable[[], AbstractAsyncContextManager[Environment]],
         on_review: Callable[[Event], object] | None,
         running: set["Drive"],
     ) -> None:
-        self.order, self._host, self._on_review, self._running = order, host, on_review, running
+        self.order, self._environment, self._on_review, self._running = order, environment, on_review, running
         self.outcome: Outcome | None = None
         self.cause: CancelCause | None = None
         self._task: asyncio.Task[None] | None = None
@@ -111,15 +111,15 @@ class Drive:
         try:
             for earlier in leaving:
                 await earlier.stop("sigpipe")
-            async with self._host() as host:
-                await self._go(host._replace(reviewer=None if self._on_review is None else self._review))
+            async with self._environment() as environment:
+                await self._go(environment._replace(reviewer=None if self._on_review is None else self._review))
         except NeverBegan:
             self._error = _CancelledEarly(f"Session {self.order.session!r} was cancelled before its run began.")
         except Exception as error:
             self._error = error
 
-    async def _go(self, host: Host) -> None:
-        self._run = Run(host, self.order, self._listen)
+    async def _go(self, environment: Environment) -> None:
+        self._run = Run(environment, self.order, self._listen)
         self._cancel_run()
         try:
             self.outcome = await self._run.go()
@@ -129,7 +129,7 @@ class Drive:
             parting = Order(self.order.session, {}, cancel=True, cause=self.cause or "sigint")
             if self._run.has_begun:
                 with suppress(AgentctlError):
-                    await Run(host._replace(reviewer=None), parting, lambda _: None).go()
+                    await Run(environment._replace(reviewer=None), parting, lambda _: None).go()
             raise
 
     async def _review(self, ask: Ask) -> Decision:

@@ -11,7 +11,7 @@ import typer
 
 from agentctl.cli.options import with_run_options
 from agentctl.terminal.console import divert_prints, tell
-from agentctl_shell.environment import Host
+from agentctl_shell.environment import Environment
 from agentctl_shell.errors import UsageError
 from agentctl_shell.stores import open_store_for
 
@@ -29,14 +29,16 @@ def working_folder() -> Path:
         raise UsageError("The current folder no longer exists. Change to another.") from None
 
 
-def with_host(given: Given, job: Callable[[Host], Awaitable[Returned]], *, to_start: bool = False) -> Returned:
+def with_environment(
+    given: Given, job: Callable[[Environment], Awaitable[Returned]], *, to_start: bool = False
+) -> Returned:
     """Run the job in an event loop, with the store that the options name."""
 
     async def hosted() -> Returned:
         cwd = working_folder()
         store = open_store_for(given, os.environ, cwd, to_start=to_start)
         try:
-            return await job(Host(store, os.environ, cwd, tell, divert_stdout=divert_prints))
+            return await job(Environment(store, os.environ, cwd, tell, divert_stdout=divert_prints))
         finally:
             await store.close()
 

@@ -12,7 +12,7 @@ from agentctl.terminal.stdout import Outlet
 from agentctl_core.decide.runs import SIGNAL_EXIT_CODES
 from agentctl_core.inputs import CancelCause
 from agentctl_core.util.json import Json
-from agentctl_shell.environment import Host, new_session_id
+from agentctl_shell.environment import Environment, new_session_id
 from agentctl_shell.errors import AgentctlError
 from agentctl_shell.models import providers
 from agentctl_shell.paths import state_dir
@@ -25,8 +25,8 @@ RECENT_EVENTS = 500
 
 
 class Conversation:
-    def __init__(self, host: Host, session: str | None, given: Given, quiet: bool) -> None:
-        self._host, self._style = host, Style(quiet=quiet, chat=True)
+    def __init__(self, environment: Environment, session: str | None, given: Given, quiet: bool) -> None:
+        self._environment, self._style = environment, Style(quiet=quiet, chat=True)
         self._order = Order(session or new_session_id(), given, start=not session)
         self._is_unfinished = False  # so that a run without a message would get further
         self._exit_code: int | None = None
@@ -34,20 +34,20 @@ class Conversation:
 
     async def go(self) -> int:
         """Returns the exit code."""
-        host, options = self._host, await options_of(self._host, self._order)
-        file = state_dir(host.env) / "history.jsonl" if host.store.durable else None
-        redactor = redactor_for(host, options)
-        editor = Editor(SavedHistory(file, redactor), host.env)
+        environment, options = self._environment, await options_of(self._environment, self._order)
+        file = state_dir(environment.env) / "history.jsonl" if environment.store.durable else None
+        redactor = redactor_for(environment, options)
+        editor = Editor(SavedHistory(file, redactor), environment.env)
         if self._order.start:  # nobody should write a long message only to learn that a key is missing
-            model = options.model or providers.default_model(host.env)
-            async with model_client(host, options, redactor, model=model) as models:
+            model = options.model or providers.default_model(environment.env)
+            async with model_client(environment, options, redactor, model=model) as models:
                 models.check(model)
         elif await self._recall() in ("paused", None):
             await self._run(None)
         while self._exit_code is None and (message := await self._read(editor)) is not None:
             if message.strip() or self._is_unfinished:
                 await self._run(message if message.strip() else None)
-        if host.store.durable and not self._order.start:
+        if environment.store.durable and not self._order.start:
             tell(f"To go on: agentctl chat {self._order.session} {store_option(self._order.given)}".rstrip())
         return self._exit_code or 0
 
@@ -64,7 +64,7 @@ class Conversation:
             self._reading.cancel()
 
     async def _run(self, message: str | None) -> None:
-        foreground = Foreground(self._host, self._order._replace(message=message), self._style)
+        foreground = Foreground(self._environment, self._order._replace(message=message), self._style)
         try:
             code = await foreground.go()
         except AgentctlError as error:
@@ -83,14 +83,14 @@ class Conversation:
     async def _recall(self) -> str | None:
         """Shows the last exchanges. Returns the status of the last run, or None if it died."""
         events: deque[Json] = deque(maxlen=RECENT_EVENTS)
-        async for event in stored_events(self._host.store, self._order.session):
+        async for event in stored_events(self._environment.store, self._order.session):
             events.append(event)
         status: str | None = events[-1]["status"] if events and events[-1]["type"] == "run_finished" else None
         self._is_unfinished = status != "completed"
         starts = [at for at, each in enumerate(events) if each["type"] == "user_message" and "lineage" not in each]
         recent = list(events)[starts[-RECENT_MESSAGES] if len(starts) >= RECENT_MESSAGES else 0 :]
         stdout = Outlet(1, lambda: None)
-        display = Display(stdout, self._style, self._host.env)
+        display = Display(stdout, self._style, self._environment.env)
         try:
             display.open()
             display([each for each in recent if each["type"] not in ("run_started", "run_finished")])

@@ -22,7 +22,7 @@ from agentctl_core.inputs import CancelCause
 from agentctl_core.state import State
 from agentctl_core.util.json import Json
 from agentctl_shell.config import Options, load_options
-from agentctl_shell.environment import Host
+from agentctl_shell.environment import Environment
 from agentctl_shell.errors import AgentctlError
 from agentctl_shell.runtime.journal import load
 from agentctl_shell.sessions.local import Driver, NeverBegan, Outcome, Run
@@ -48,14 +48,16 @@ RecordFile = Annotated[
 
 
 class Foreground:
-    def __init__(self, host: Host, order: Order, style: Style, driver: Driver = Run) -> None:
-        self._host, self._order, self._style = host, order, style
+    def __init__(self, environment: Environment, order: Order, style: Style, driver: Driver = Run) -> None:
+        self._environment, self._order, self._style = environment, order, style
         self._signalled = asyncio.Event()
-        self._diversion, host = ExitStack(), host._replace(divert_stdout=self._divert_stdout)
+        self._diversion, environment = ExitStack(), environment._replace(divert_stdout=self._divert_stdout)
         self._outlet = Outlet(1, lambda: self._run.cancel("sigpipe"))
-        self._display = display = Display(self._outlet, style, host.env)
+        self._display = display = Display(self._outlet, style, environment.env)
         self._run = driver(
-            host._replace(notify=display.tell, reviewer=host.reviewer or display.reviewer()), order, display
+            environment._replace(notify=display.tell, reviewer=environment.reviewer or display.reviewer()),
+            order,
+            display,
         )
         self.outcome: Outcome | None = None
 
@@ -76,13 +78,13 @@ class Foreground:
         return self._exit_code(outcome.finished, is_drained)
 
     async def _open_display(self) -> None:
-        host, order = self._host, self._order
+        environment, order = self._environment, self._order
         state, is_structured = State(), "output_schema" in order.given
         is_drawn = not self._style.json and (os.isatty(1) or (os.isatty(2) and not self._style.quiet))
         if is_drawn:  # only a terminal's view needs the session's past
             with suppress(AgentctlError):  # the run will report it
-                state = await _stored_state(host, order.session)
-                is_structured = _options(host, order, state).output_schema is not None
+                state = await _stored_state(environment, order.session)
+                is_structured = _options(environment, order, state).output_schema is not None
         self._display.open(structured=is_structured, with_prompt=order.message is None)
         self._display.recall({call.id: call.input for agent in state.agents.values() for call in agent.calls})
 
@@ -105,7 +107,7 @@ class Foreground:
     def _report(self, outcome: Outcome) -> None:
         finished, text = outcome.finished, outcome.finished["text"]
         is_completed, options = finished["status"] == "completed", store_option(self._order.given)
-        resumable = self._host.store.durable and not self._style.chat
+        resumable = self._environment.store.durable and not self._style.chat
         if is_completed and resumable:
             self._display.hint(f"To go on: {resume_command(finished['session'], options)} MESSAGE")
         if is_completed or (finished["status"] == "limit" and text and outcome.state.settings.output_schema is None):
@@ -139,20 +141,22 @@ def on_signals(handler: Callable[[CancelCause], None]) -> None:
             asyncio.get_running_loop().add_signal_handler(number, handler, cause)
 
 
-async def options_of(host: Host, order: Order) -> Options:
+async def options_of(environment: Environment, order: Order) -> Options:
     """Those that the order will run with. The run itself gives the notices."""
-    return _options(host, order, await _stored_state(host, order.session))
+    return _options(environment, order, await _stored_state(environment, order.session))
 
 
-async def _stored_state(host: Host, session: str) -> State:
+async def _stored_state(environment: Environment, session: str) -> State:
     with suppress(UnknownSession):
-        return (await load(host.store, session)).state
+        return (await load(environment.store, session)).state
     return State()
 
 
-def _options(host: Host, order: Order, state: State) -> Options:
+def _options(environment: Environment, order: Order, state: State) -> Options:
     remembered = state.settings.options
-    return load_options(order.given, env=host.env, cwd=host.cwd, notify=lambda _: None, remembered=remembered)
+    return load_options(
+        order.given, env=environment.env, cwd=environment.cwd, notify=lambda _: None, remembered=remembered
+    )
 
 
 def store_option(given: Mapping[str, Any]) -> str:
@@ -165,5 +169,5 @@ def without_credentials(url: str) -> str:
     return scheme + separator + rest.rpartition("@")[2] if separator else url
 
 
-async def present(host: Host, order: Order, style: Style, driver: Driver | None = None) -> int:
-    return await Foreground(host, order, style, driver or await driver_for(host, order)).go()
+async def present(environment: Environment, order: Order, style: Style, driver: Driver | None = None) -> int:
+    return await Foreground(environment, order, style, driver or await driver_for(environment, order)).go()

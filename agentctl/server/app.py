@@ -13,7 +13,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from agentctl._version import __version__
-from agentctl.server.a2a.card import Skill
+from agentctl.server.a2a.card import CardSkill
 from agentctl.server.a2a.handler import Handler, base_url
 from agentctl.server.a2a.tasks import Tasks
 from agentctl.server.auth import refusal
@@ -24,7 +24,7 @@ from agentctl_shell.errors import AgentctlError, StoreError, UsageError
 from agentctl_shell.tools.a2a import REPEATABLE
 
 
-def card(name: str, skills: Sequence[Skill], url: str) -> Json:
+def card(name: str, skills: Sequence[CardSkill], url: str) -> Json:
     repeatable = {"uri": REPEATABLE, "description": "A message that is sent again starts no second task."}
     return {
         "name": name,

@@ -13,7 +13,7 @@ def refusal(status: int, message: str, headers: dict[str, str] | None = None) ->
     return JSONResponse({"error": {"code": status, "message": message}}, status, headers)
 
 
-class Gate:
+class Authenticator:
     def __init__(self, app: ASGIApp, token: str) -> None:
         self._app, self._token = app, token.encode()
 

@@ -13,9 +13,9 @@ import uvicorn
 from agentctl.server.a2a.card import skills_of
 from agentctl.server.a2a.tasks import Tasks
 from agentctl.server.app import application
-from agentctl.server.auth import Gate
+from agentctl.server.auth import Authenticator
 from agentctl_shell.config import load_options
-from agentctl_shell.environment import Host
+from agentctl_shell.environment import Environment
 from agentctl_shell.errors import UsageError
 
 LOOPBACK = "127.0.0.1"
@@ -31,20 +31,27 @@ class _Server(uvicorn.Server):
 
 
 async def serve(
-    host: Host, given: Mapping[str, Any], *, port: int, name: str, token: str, max_runs: int, stop: asyncio.Event
+    environment: Environment,
+    given: Mapping[str, Any],
+    *,
+    port: int,
+    name: str,
+    token: str,
+    max_runs: int,
+    stop: asyncio.Event,
 ) -> None:
-    options = load_options(given, env=host.env, cwd=host.cwd, notify=host.notify)
+    options = load_options(given, env=environment.env, cwd=environment.cwd, notify=environment.notify)
     if options.ephemeral:
         raise UsageError("A server keeps its tasks in journals, so it can't be ephemeral. Remove that setting.")
     with _listen(port) as listener:
-        tasks = Tasks(host, options, await skills_of(host, given, options), name, max_runs)
+        tasks = Tasks(environment, options, await skills_of(environment, given, options), name, max_runs)
         unfinished = await tasks.open()
         _allow_open_files(max_runs * FILES_PER_RUN + SPARE_CONNECTIONS)
         # What these log is a client's mistake, which the client is told of, and may quote what it sent.
         for library in ("a2a", "uvicorn"):
             logging.getLogger(library).addHandler(logging.NullHandler())
         config = uvicorn.Config(
-            Gate(application(name, tasks), token),
+            Authenticator(application(name, tasks), token),
             lifespan="off",
             ws="none",
             log_config=None,
@@ -54,7 +61,7 @@ async def serve(
             timeout_graceful_shutdown=PARTING_S,
         )
         server = _Server(config)
-        host.notify(f"Serving on http://{LOOPBACK}:{listener.getsockname()[1]}")
+        environment.notify(f"Serving on http://{LOOPBACK}:{listener.getsockname()[1]}")
         async with asyncio.TaskGroup() as group:
             group.create_task(server.serve([listener]))
             group.create_task(tasks.take_up(unfinished))

@@ -10,7 +10,7 @@ from agentctl.views.formats.deltas import Coalescer
 from agentctl_core.events import DELTA_TYPES
 from agentctl_core.journal.restore import events_of
 from agentctl_core.util.json import Json
-from agentctl_shell.environment import Host
+from agentctl_shell.environment import Environment
 from agentctl_shell.errors import AgentctlError, SessionBusy, Unavailable
 from agentctl_shell.runtime.journal import JournalReader
 from agentctl_shell.runtime.runner import Left
@@ -25,12 +25,12 @@ _STOPPING = "The server is stopping. Try again later."
 
 
 class _Live:
-    def __init__(self, host: Host, order: Order, seen: int | None) -> None:
+    def __init__(self, environment: Environment, order: Order, seen: int | None) -> None:
         self.feed = Feed()
         self._coalescer = Coalescer(self.feed, COALESCE_MS)
-        self._host, self._session, self._seen = host, order.session, seen
+        self._environment, self._session, self._seen = environment, order.session, seen
         self.begun: asyncio.Future[int | AgentctlError] = asyncio.get_running_loop().create_future()
-        self.run = Run(host, order, self._listen)
+        self.run = Run(environment, order, self._listen)
         self.task = asyncio.create_task(self._go())
 
     def _listen(self, events: list[Json]) -> None:
@@ -41,7 +41,7 @@ class _Live:
     async def _drive(self) -> Outcome:
         if self._seen is None:
             return await self.run.go()
-        store = self._host.store
+        store = self._environment.store
         lease = await store.acquire(self._session)
         try:
             # Or this run could undo a cancellation, or approve a call that the client never saw.
@@ -54,16 +54,16 @@ class _Live:
     async def _go(self) -> None:
         failure: AgentctlError = Unavailable(_STOPPING)
         try:
-            self._host.notify(f"{self._session}: {(await self._drive()).finished['status']}")
+            self._environment.notify(f"{self._session}: {(await self._drive()).finished['status']}")
         except (Left, NeverBegan):
             pass
         except AgentctlError as error:
             failure = error
             if self.begun.done():  # or else the client is told
-                self._host.notify(f"{self._session}: {failure}")
+                self._environment.notify(f"{self._session}: {failure}")
         except Exception as error:
             failure = AgentctlError(f"A bug stopped the run: {type(error).__name__}.")
-            self._host.notify(f"{self._session}: {failure}")
+            self._environment.notify(f"{self._session}: {failure}")
         finally:
             self._coalescer.flush()
             if not self.begun.done():
@@ -71,8 +71,8 @@ class _Live:
 
 
 class Runs:
-    def __init__(self, host: Host, limit: int) -> None:
-        self._host, self._limit = host, limit
+    def __init__(self, environment: Environment, limit: int) -> None:
+        self._environment, self._limit = environment, limit
         self._live: dict[str, _Live] = {}
         self.is_closed = False
 
@@ -87,7 +87,7 @@ class Runs:
 
     async def is_running(self, session: str) -> bool:
         """Here or in another process."""
-        return session in self._live or await self._host.store.is_held(session)
+        return session in self._live or await self._environment.store.is_held(session)
 
     async def await_release(self, session: str) -> None:
         """A run's end can be read in the journal before it is synced, and the session let go."""
@@ -102,7 +102,7 @@ class Runs:
         if session in self._live:
             raise SessionBusy(f"Task {session} is working. Wait for it, or cancel it.")
         self.check_room()
-        live = self._live[session] = _Live(self._host, order, seen)
+        live = self._live[session] = _Live(self._environment, order, seen)
         live.task.add_done_callback(lambda _: self._live.pop(session).feed.close())
         begun = await asyncio.shield(live.begun)
         if isinstance(begun, AgentctlError):
@@ -111,7 +111,7 @@ class Runs:
 
     async def follow(self, session: str, after: int) -> AsyncGenerator[Json, None]:
         """Every durable event after that one, once, with the deltas that come live, until nobody runs the session."""
-        reader = await JournalReader.open(self._host.store, session)
+        reader = await JournalReader.open(self._environment.store, session)
         while True:
             # Asked first, so that the last read sees the end.
             is_running = not self.is_closed and await self.is_running(session)

@@ -11,7 +11,7 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from agentctl_core.util.json import Json
-from agentctl_shell.environment import Host
+from agentctl_shell.environment import Environment
 from agentctl_shell.errors import AgentctlError, SessionBusy, StoreError, Unavailable, UsageError
 from agentctl_shell.runtime.journal import DamagedJournal
 from agentctl_shell.runtime.runner import Left
@@ -43,8 +43,8 @@ def wait_s(finished: Json, job: Job, allowed_s: float) -> float:
 class Advance:
     """One attempt at one job."""
 
-    def __init__(self, host: Host, given: Mapping[str, Any], job: Job) -> None:
-        self._host = host._replace(notify=lambda line: host.notify(f"{job.session}: {line}"))
+    def __init__(self, environment: Environment, given: Mapping[str, Any], job: Job) -> None:
+        self._environment = environment._replace(notify=lambda line: environment.notify(f"{job.session}: {line}"))
         self._given, self._job = given, job
         self._run: Run | None = None
         self._is_leaving = False
@@ -55,10 +55,12 @@ class Advance:
             self._run.leave(is_quiet)
 
     async def go(self) -> float:
-        store, job = self._host.store, self._job
+        store, job = self._environment.store, self._job
         if not await self._submission():  # asked before the lease too, so that a stale timer disturbs nobody
             if not await store.order(job.session):
-                self._host.notify("not in this worker's store: it was removed, or submitted with another --store")
+                self._environment.notify(
+                    "not in this worker's store: it was removed, or submitted with another --store"
+                )
             return 0
         lease = await store.acquire(job.session)
         try:
@@ -70,11 +72,11 @@ class Advance:
             await lease.release()
 
     async def _submission(self) -> Submission | None:
-        submission = await submissions.pending(self._host.store, self._job.session)
+        submission = await submissions.pending(self._environment.store, self._job.session)
         return submission if submission and submission.id == self._job.order else None
 
     async def _carry_out(self, lease: Lease, submission: Submission) -> float:
-        store = self._host.store
+        store = self._environment.store
         try:
             finished = await self._drive(lease, submission)
         except (Left, NeverBegan):
@@ -88,18 +90,18 @@ class Advance:
             await submissions.describe(store, lease, submission, "queued")
         else:
             await submissions.close(store, lease, submission)
-        self._host.notify(f"waits {seconds:g} s for the provider" if seconds else finished["status"])
+        self._environment.notify(f"waits {seconds:g} s for the provider" if seconds else finished["status"])
         return seconds
 
     async def _drive(self, lease: Lease, submission: Submission) -> Json:
-        progress = await submissions.progress(self._host.store, submission)
+        progress = await submissions.progress(self._environment.store, submission)
         # A completed run is only repeated from its journal, which saves artifacts that a dying worker may not have.
         if progress.finished and progress.finished["status"] not in ("unavailable", "completed"):
             return progress.finished
         order = submission.order(self._given)
         if progress.has_begun:
             order = Order(order.session, {**self._given, "one_turn": order.given.get("one_turn")})
-        self._run = Run(self._host, order._replace(patience_ms=PATIENCE_MS), lambda _: None)
+        self._run = Run(self._environment, order._replace(patience_ms=PATIENCE_MS), lambda _: None)
         if self._is_leaving:
             raise Left
         finished = (await self._run.go(lease)).finished
@@ -111,38 +113,40 @@ class Advance:
         """Not if the run itself is over, and what fails is the saving of its artifacts."""
         if isinstance(error, DamagedJournal) or not isinstance(error, StoreError | Unavailable):
             return False
-        finished = (await submissions.progress(self._host.store, submission)).finished
+        finished = (await submissions.progress(self._environment.store, submission)).finished
         return not finished or finished["status"] == "unavailable"
 
     async def _fail(self, lease: Lease, submission: Submission, error: Exception) -> float:
         """Another attempt would fail in the same way."""
         if not isinstance(error, AgentctlError):
-            self._host.notify(f"internal error: {type(error).__name__}: {error}")  # unredacted, so not for the store
+            self._environment.notify(
+                f"internal error: {type(error).__name__}: {error}"
+            )  # unredacted, so not for the store
             error = AgentctlError(f"A bug in agentctl stopped the run: {type(error).__name__}.")
-        self._host.notify(f"failed: {error}")
-        await submissions.close(self._host.store, lease, submission, error)
+        self._environment.notify(f"failed: {error}")
+        await submissions.close(self._environment.store, lease, submission, error)
         return 0
 
 
 class Activities:
-    def __init__(self, host: Host, given: Mapping[str, Any], grace_s: float) -> None:
-        self._host, self._given, self._grace_s = host, given, grace_s
+    def __init__(self, environment: Environment, given: Mapping[str, Any], grace_s: float) -> None:
+        self._environment, self._given, self._grace_s = environment, given, grace_s
 
     @activity.defn(name=ACTIVITY)
     async def advance(self, job: Job) -> float:
         heart = asyncio.create_task(_beat(job.heartbeat_s / HEARTBEATS))
         try:
-            return await self._see_through(Advance(self._host, self._given, job))
+            return await self._see_through(Advance(self._environment, self._given, job))
         except (Left, NeverBegan, TimeoutError, asyncio.CancelledError):
             reason = "handed on"
-            self._host.notify(f"{job.session}: handed on")
+            self._environment.notify(f"{job.session}: handed on")
         except SessionBusy:
             reason = "held by another process"
         except UsageError:  # it was removed just now
             return 0
         except Exception as error:
             reason = type(error).__name__
-            self._host.notify(f"{job.session}: to be tried again: {error}")
+            self._environment.notify(f"{job.session}: to be tried again: {error}")
         finally:
             heart.cancel()
         # Raised out here, where no other exception is chained to it.

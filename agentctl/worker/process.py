@@ -9,7 +9,7 @@ from temporalio.worker import Worker
 
 from agentctl.worker.activity import Activities
 from agentctl_shell.config.table import OPTIONS
-from agentctl_shell.environment import Host
+from agentctl_shell.environment import Environment
 from agentctl_shell.errors import AgentctlError, Unavailable
 from agentctl_shell.sessions.remote.client import connect
 from agentctl_shell.sessions.remote.workflow import OrderWorkflow
@@ -19,32 +19,40 @@ SWEEP_S = 3600
 _ONLY_RESTRICT = ("deny", "ask")
 
 
-def _without_options(host: Host) -> Host:
+def _without_options(environment: Environment) -> Environment:
     """A variable would beat what a submitter chose, and AGENTCTL_TRUST would trust every project."""
     dropped = {option.variable for name, option in OPTIONS.items() if name not in _ONLY_RESTRICT}
-    if ignored := sorted(dropped.intersection(host.env) - {"AGENTCTL_STORE", "AGENTCTL_CONFIG"}):
-        host.notify(f"Each run brings its own options, so these are ignored: {', '.join(ignored)}.")
-    return host._replace(env={name: value for name, value in host.env.items() if name not in dropped})
+    if ignored := sorted(dropped.intersection(environment.env) - {"AGENTCTL_STORE", "AGENTCTL_CONFIG"}):
+        environment.notify(f"Each run brings its own options, so these are ignored: {', '.join(ignored)}.")
+    return environment._replace(env={name: value for name, value in environment.env.items() if name not in dropped})
 
 
 async def work(
-    host: Host, given: Mapping[str, str | None], route: Route, *, sessions: int, grace_s: float, stop: asyncio.Event
+    environment: Environment,
+    given: Mapping[str, str | None],
+    route: Route,
+    *,
+    sessions: int,
+    grace_s: float,
+    stop: asyncio.Event,
 ) -> None:
     """`given` names the store, so that its password is known to the redactor."""
-    await host.store.is_held("probe")  # a store that is out of reach is an error now, not in every job
-    client = await connect(route, host.env, warns=True)
+    await environment.store.is_held("probe")  # a store that is out of reach is an error now, not in every job
+    client = await connect(route, environment.env, warns=True)
     worker = Worker(
         client,
         task_queue=route.task_queue,
         workflows=[OrderWorkflow],
-        activities=[Activities(_without_options(host), given, grace_s).advance],
+        activities=[Activities(_without_options(environment), given, grace_s).advance],
         max_concurrent_activities=sessions,
         max_cached_workflows=0,  # histories are short, and a cached one would wait for a worker that has died
         max_heartbeat_throttle_interval=timedelta(seconds=1),
     )
-    host.notify(f"Working on the queue {route.task_queue} of {route.address}, up to {sessions} sessions at once.")
+    environment.notify(
+        f"Working on the queue {route.task_queue} of {route.address}, up to {sessions} sessions at once."
+    )
     running, stopped = asyncio.create_task(worker.run()), asyncio.create_task(stop.wait())
-    sweeping = asyncio.create_task(_sweep(host))
+    sweeping = asyncio.create_task(_sweep(environment))
     try:
         await asyncio.wait((running, stopped), return_when=asyncio.FIRST_COMPLETED)
         if not running.done():
@@ -57,8 +65,8 @@ async def work(
         sweeping.cancel()
 
 
-async def _sweep(host: Host) -> None:
+async def _sweep(environment: Environment) -> None:
     while True:
         with suppress(AgentctlError):  # the next sweep, or `gc`, tries again
-            await host.store.sweep()
+            await environment.store.sweep()
         await asyncio.sleep(SWEEP_S)

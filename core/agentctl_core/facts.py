@@ -7,7 +7,7 @@ Field names and defaults are the journal's format: add, never rename or change.
 from typing import Literal
 
 from agentctl_core.inputs import Preparation, Verdict
-from agentctl_core.messages import Prompt, Reply, Result, ToolCall
+from agentctl_core.messages import Prompt, Reply, ToolCall, ToolResult
 from agentctl_core.pieces import Failure, Metered, StopReason
 from agentctl_core.settings import HookPoint, Settings, ToolEffect
 from agentctl_core.util.json import Json
@@ -258,7 +258,7 @@ class ResultHeld(Private):
     """The call has its result, which waits for the end of the stream or for hooks."""
 
     call_id: str
-    result: Result
+    result: ToolResult
     duration_ms: int = 0
     cached: bool = False
 
@@ -267,7 +267,7 @@ class ResultHeld(Private):
 class ToolCompleted(Fact):
     call_id: str
     name: str
-    result: Result
+    result: ToolResult
     duration_ms: int = 0
     cached: bool = False
 

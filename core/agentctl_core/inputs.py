@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from agentctl_core.messages import Prompt, Result
+from agentctl_core.messages import Prompt, ToolResult
 from agentctl_core.pieces import Piece
 from agentctl_core.settings import Settings
 from agentctl_core.util.json import Json
@@ -86,7 +86,7 @@ class Preparation:
     path: str | None = None  # resolved and absolute
     digest: str | None = None  # of the file that a write would replace
     preview: str = ""  # what a reviewer should see, such as a diff
-    refusal: Result | None = None  # the call can't run, whatever the rules say
+    refusal: ToolResult | None = None  # the call can't run, whatever the rules say
 
 
 @frozen
@@ -109,7 +109,7 @@ class Progressed:
 class Returned:
     at: int
     ticket: str
-    result: Result
+    result: ToolResult
 
 
 @frozen
@@ -142,5 +142,5 @@ class Woke:
     ticket: str
 
 
-Answer = Streamed | Prepared | Progressed | Returned | Recovered | HookAnswered | Woke
-Input = Begin | Amend | Fork | Letter | Answer
+WorkInput = Streamed | Prepared | Progressed | Returned | Recovered | HookAnswered | Woke
+Input = Begin | Amend | Fork | Letter | WorkInput

@@ -43,7 +43,7 @@ class Reply:
 
 
 @frozen
-class Result:
+class ToolResult:
     """What came of a tool call."""
 
     output: str
@@ -60,7 +60,7 @@ class Result:
 class Results:
     """The answer to the Reply before it: one result for each call, in call order."""
 
-    pairs: tuple[tuple[ToolCall, Result], ...]
+    pairs: tuple[tuple[ToolCall, ToolResult], ...]
 
 
 Message = Prompt | Reply | Results

@@ -11,28 +11,28 @@ from collections.abc import Callable
 from agentctl_core.decide import cancellation, receive, runs
 from agentctl_core.decide.model import streams, turns
 from agentctl_core.decide.tools import admission, dispatch, reviews
-from agentctl_core.decide.transition import Move
+from agentctl_core.decide.transition import Transition
 from agentctl_core.effects import Effect
 from agentctl_core.facts import Phase, PhaseChanged
 from agentctl_core.inputs import Input, Streamed
-from agentctl_core.state import Agent, State
+from agentctl_core.state import AgentState, State
 
 
 def step(state: State, input: Input) -> tuple[State, tuple[Effect, ...]]:
     if receive.is_stale(state, input):
         return state, ()
-    move = Move(state, input.at)
+    transition = Transition(state, input.at)
     if isinstance(input, Streamed):
         # Acting on each call as it is detected makes the outcome the same wherever the network cut the bytes.
-        for _ in streams.read(move, input):
-            _advance(move)
+        for _ in streams.read(transition, input):
+            _advance(transition)
     else:
-        receive.hear(move, input)
-        _advance(move)
-    return move.state, move.effects()
+        receive.receive(transition, input)
+        _advance(transition)
+    return transition.state, transition.effects()
 
 
-def next_phase(state: State, agent: Agent) -> Phase:
+def next_phase(state: State, agent: AgentState) -> Phase:
     match agent.phase:
         case _ if agent.ending:
             return "finished"
@@ -46,7 +46,7 @@ def next_phase(state: State, agent: Agent) -> Phase:
             return "paused"
         case "streaming" | "tool_detected" | "compacting" if not agent.attempt and not agent.stop:
             return "retrying" if agent.turn_open and agent.failures else "resuming"
-        case "paused" if not admission.is_screened(state, agent):
+        case "paused" if not admission.is_admitted(state, agent):
             return "paused"
         case "executing" if not agent.calls:
             return "resuming"
@@ -56,37 +56,37 @@ def next_phase(state: State, agent: Agent) -> Phase:
             return phase
 
 
-WORK: dict[Phase, Callable[[Move, Agent], None]] = {
+WORK: dict[Phase, Callable[[Transition, AgentState], None]] = {
     "idle": turns.ask_model,
     "resuming": turns.ask_model,
     "retrying": turns.ask_model,
     "streaming": turns.settle_reply,
     "tool_detected": dispatch.start_early,
-    "paused": admission.screen_turn,
-    "awaiting_decision": admission.screen_turn,
+    "paused": admission.admit_turn,
+    "awaiting_decision": admission.admit_turn,
     "executing": dispatch.execute,
 }
 
 
-def _advance(move: Move) -> None:
+def _advance(transition: Transition) -> None:
     before = None
-    while move.live.active and move.state is not before:
-        before = move.state
-        if runs.may_work(move):
+    while transition.volatile.active and transition.state is not before:
+        before = transition.state
+        if runs.may_work(transition):
             for agent_id in before.agents:
-                _advance_agent(move, agent_id)
-            if move.state is before:
-                reviews.ask_reviewer(move)
-        if move.state is before:
-            runs.rest(move)
+                _advance_agent(transition, agent_id)
+            if transition.state is before:
+                reviews.ask_reviewer(transition)
+        if transition.state is before:
+            runs.rest(transition)
 
 
-def _advance_agent(move: Move, agent_id: str) -> None:
-    if not (agent := move.state.agents.get(agent_id)):
+def _advance_agent(transition: Transition, agent_id: str) -> None:
+    if not (agent := transition.state.agents.get(agent_id)):
         return
-    if (phase := next_phase(move.state, agent)) != agent.phase:
-        move.record(PhaseChanged(agent.id, phase))
-    elif move.live.cancelling:
-        cancellation.wind_down(move, agent)
+    if (phase := next_phase(transition.state, agent)) != agent.phase:
+        transition.record(PhaseChanged(agent.id, phase))
+    elif transition.volatile.cancelling:
+        cancellation.wind_down(transition, agent)
     elif work := WORK.get(phase):
-        work(move, agent)
+        work(transition, agent)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from agentctl_shell.tools.python.decorators import PythonHook, PythonTool
 
 
-class Host(NamedTuple):
+class Environment(NamedTuple):
     store: Store
     env: Mapping[str, str]
     cwd: Path

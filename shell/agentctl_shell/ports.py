@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 from agentctl_core.effects import CallModel, Execute
 from agentctl_core.inputs import Finding, Preparation
-from agentctl_core.messages import Result
+from agentctl_core.messages import ToolResult
 from agentctl_core.pieces import Piece
 from agentctl_core.settings import ToolSpec
 from agentctl_core.util.json import Json
@@ -47,9 +47,9 @@ class Tool:
         """Called only if the spec `prepares`."""
         return Preparation()
 
-    async def run(self, call: Execute, context: CallContext) -> Result:
+    async def run(self, call: Execute, context: CallContext) -> ToolResult:
         raise NotImplementedError
 
-    async def recover(self, call: Execute, context: CallContext) -> Result | Finding:
+    async def recover(self, call: Execute, context: CallContext) -> ToolResult | Finding:
         """What became of an attempt that an earlier process on this host was told to start."""
         return "unknown"

@@ -6,7 +6,7 @@ from statistics import median, quantiles
 from agentctl_core import step
 from agentctl_core.effects import CallModel, Execute, Prepare
 from agentctl_core.inputs import Begin, Preparation, Prepared, Returned, Streamed
-from agentctl_core.messages import Prompt, Result
+from agentctl_core.messages import Prompt, ToolResult
 from agentctl_core.pieces import CallClosed, CallOpened, Delta, Metered, Stopped, Usage
 from agentctl_core.settings import Settings
 from agentctl_core.state import State
@@ -26,7 +26,7 @@ def answers(effect, turn):
         case Prepare():
             return [Prepared(0, effect.ticket, Preparation(f"/{turn}.txt"))]
         case Execute():
-            return [Returned(0, effect.ticket, Result(KIB))]
+            return [Returned(0, effect.ticket, ToolResult(KIB))]
     return []
 
 

@@ -11,7 +11,7 @@ from agentctl_core.effects import Record
 from agentctl_core.events.schema import EVENTS, json_schema
 from agentctl_core.inputs import Verdict
 from agentctl_core.journal.restore import events_of
-from agentctl_core.messages import Prompt, Reply, Result, ToolCall
+from agentctl_core.messages import Prompt, Reply, ToolCall, ToolResult
 from agentctl_core.pieces import Failure, Metered, Usage
 from agentctl_core.replay.compare import Replayer
 from agentctl_core.state import artifacts
@@ -45,7 +45,7 @@ FACTS = [
     f.ToolStarted("", "c", "read", {}, "key", "read", 1),
     f.ToolProgressed("", "c", "Halfway"),
     f.ToolRecovered("", "c", "collected"),
-    f.ToolCompleted("", "c", "read", Result("x")),
+    f.ToolCompleted("", "c", "read", ToolResult("x")),
     f.HookRan("", "guard", "before_run", "", Verdict(), False),
     f.ChildSpawned("", "1", "c", "reviewer", "Review"),
     f.ChildFinished("", "1", "c", f.Ending("completed")),

@@ -8,7 +8,7 @@ from agentctl_core import facts as f
 from agentctl_core.effects import Record
 from agentctl_core.events import durable
 from agentctl_core.journal.restore import events_of
-from agentctl_core.messages import Reply, Result, ToolCall
+from agentctl_core.messages import Reply, ToolCall, ToolResult
 from agentctl_core.pieces import Failure, Metered, Usage
 from agentctl_shell.runtime.fixtures import Recording
 from agentctl_shell.telemetry.spans import Spans
@@ -176,7 +176,7 @@ def test_a_call_goes_through_every_status_and_downtime_is_not_its_time():
         (HOUR + 5, f.ReviewRequested("", "c", "bash", {}, "unknown_outcome")),
         (HOUR + 50, f.Reviewed("", "c", True, "It never arrived")),
         (HOUR + 50, f.ToolStarted("", "c", "bash", {}, "key", "write", 2)),
-        (HOUR + 70, f.ToolCompleted("", "c", "bash", Result("no", "timeout"), 20)),
+        (HOUR + 70, f.ToolCompleted("", "c", "bash", ToolResult("no", "timeout"), 20)),
     )
     statuses = [timeline.report(events[:count])["calls"][0]["status"] for count in (4, 5, 8, 11, 12)]
     assert statuses == ["pending", "running", "unknown", "running", "failed"]
@@ -203,7 +203,7 @@ def test_a_stream_ends_with_its_process_and_a_fork_is_no_crash():
 
 
 def test_an_early_read_ends_when_it_had_its_result_and_long_output_is_shortened():
-    done = f.ToolCompleted("", "c", "bash", Result("\n".join(f"line {n}" for n in range(20))), 7)
+    done = f.ToolCompleted("", "c", "bash", ToolResult("\n".join(f"line {n}" for n in range(20))), 7)
     events = timed(*OPENING, (20, STARTING), (100, CALLING), (100, done))
     assert spans(events)[2] == ("tool", 20, 7, "ok")
     report = timeline.report(events)
@@ -217,7 +217,7 @@ def test_an_early_read_ends_when_it_had_its_result_and_long_output_is_shortened(
 
 def test_a_call_in_doubt_that_is_not_repeated_is_one_step_and_one_span():
     lost = (HOUR, f.RunStarted("", "p/m", True)), (HOUR, f.ToolRecovered("", "c", "unknown"))
-    told = f.ToolCompleted("", "c", "bash", Result("Nobody knows.", "unknown"))
+    told = f.ToolCompleted("", "c", "bash", ToolResult("Nobody knows.", "unknown"))
     events, tracer = (
         timed(*OPENING, (100, CALLING), (110, STARTING), *lost, (HOUR, told)),
         Spans("", "", with_content=False),

@@ -7,7 +7,7 @@ import socket
 import pytest
 from temporalio.client import Client
 
-from agentctl_shell.environment import Host
+from agentctl_shell.environment import Environment
 from agentctl_shell.sessions import submissions
 from agentctl_shell.sessions.catalog import list_sessions
 from agentctl_shell.sessions.local import Run
@@ -133,12 +133,12 @@ def test_ctrl_c_cancels_the_run_on_its_worker(user, model, fleet):
 
 def test_a_command_on_a_dead_host_is_unknown_and_not_run_again(user, model, fleet):
     model.respond = follow_script
-    first = fleet.start(host="a")
+    first = fleet.start(environment="a")
     waiting = user.start("submit", "--wait", "--json", "--allow", "bash", f"echo once >> log; {WAIT_FOR_GO}")
     until(lambda: user.read("log"), 60)
     first.kill()
     (user.workspace / "go").touch()
-    fleet.start(host="b")
+    fleet.start(environment="b")
     ran = user.wait(waiting)
     assert (ran.code, ran.events("tool_review_requested")[0]["reason"]) == (3, "unknown_outcome")
     assert user.read("log") == "once\n"
@@ -146,12 +146,12 @@ def test_a_command_on_a_dead_host_is_unknown_and_not_run_again(user, model, flee
 
 def test_sigterm_lets_a_call_end_and_hands_the_session_on(user, model, fleet):
     model.respond = follow_script
-    first = fleet.start("--grace", 120, host="a", WHO="a")
+    first = fleet.start("--grace", 120, environment="a", WHO="a")
     script = f"echo $WHO >> log; {WAIT_FOR_GO}\necho $WHO >> log"
     waiting = user.start("submit", "--wait", "--json", "--allow", "bash", script)
     until(lambda: user.read("log"), 60)
     first.terminate()
-    fleet.start(host="b", WHO="b")
+    fleet.start(environment="b", WHO="b")
     (user.workspace / "go").touch()
     ran = user.wait(waiting)
     assert (first.wait(60), ran.code, user.read("log")) == (0, 0, "a\nb\n")
@@ -183,7 +183,7 @@ def test_a_worker_that_died_after_the_last_event_leaves_nothing_undone(user, mod
     async def die_before_reporting(store):
         lease = await store.acquire("s")
         order = (await submissions.read(store, "s")).order({})
-        await Run(Host(store, user.env, user.workspace, print), order, lambda _: None).go(lease)
+        await Run(Environment(store, user.env, user.workspace, print), order, lambda _: None).go(lease)
         await lease.describe({"status": "running"})
         await lease.release()
 

@@ -15,7 +15,7 @@ from agentctl_core import pieces as p
 from agentctl_core import step
 from agentctl_core.effects import CallModel, Record
 from agentctl_core.journal.format import Entry
-from agentctl_core.messages import Outcome, Prompt, Result
+from agentctl_core.messages import Outcome, Prompt, ToolResult
 from agentctl_core.replay.compare import Replayer
 from agentctl_core.replay.crash_sweep import Crash
 from agentctl_core.replay.invariants import check_effects, check_request
@@ -35,7 +35,7 @@ plans = st.dictionaries(st.integers(1, 60), st.sampled_from((*FAULTS, *MEDDLING)
 
 texts, small = st.sampled_from(("", "é", "{}")), st.integers(0, 2)
 arguments = st.sampled_from((None, {}, {"n": "one"}, {"agent": "worker", "task": "t"}, {"agent": 5}))
-results = st.builds(Result, texts, st.sampled_from(get_args(Outcome)))
+results = st.builds(ToolResult, texts, st.sampled_from(get_args(Outcome)))
 pieces = st.one_of(
     st.builds(p.Delta, st.sampled_from(("text", "reasoning", "input")), texts, small),
     st.builds(p.CallOpened, small, st.sampled_from(("read", "bash", "delegate", "")), st.sampled_from((None, "c0"))),
@@ -70,8 +70,8 @@ orders = st.one_of(
 
 def aimed(input, state, pick):
     """The input, addressed to something that is open if `pick` says so."""
-    if hasattr(input, "ticket") and pick < len(state.live.tickets):
-        return evolve(input, ticket=list(state.live.tickets)[pick])
+    if hasattr(input, "ticket") and pick < len(state.volatile.tickets):
+        return evolve(input, ticket=list(state.volatile.tickets)[pick])
     if isinstance(input, i.Decide) and pick < len(state.reviews()):
         call, review = state.reviews()[pick]
         return evolve(input, call_id=call.id, review=review.seq)

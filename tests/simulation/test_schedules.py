@@ -3,7 +3,7 @@ from functools import cache
 import pytest
 
 from agentctl_core.decide.tools import admission
-from agentctl_core.decide.transition import Move
+from agentctl_core.decide.transition import Transition
 from agentctl_core.replay.invariants import Violation
 from agentctl_shell.runtime.journal import Journal
 from simulation import soak, tools
@@ -77,7 +77,7 @@ async def deny_having_started(tool, call, context):
     ("mutation", "caught"),
     [
         ((Journal, "sync", forget_to_sync), "precedes its durable intent"),
-        ((Move, "sync", lambda move: None), "precedes its durable intent"),
+        ((Transition, "sync", lambda move: None), "precedes its durable intent"),
         ((admission, "_needs_person", repeat_unasked), "runs twice without a decision"),
         ((tools.Supervised, "recover", deny_having_started), "runs twice|ran, and the model is told"),
     ],

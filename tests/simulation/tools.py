@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 
 from agentctl_core.inputs import Preparation, Verdict
-from agentctl_core.messages import Result
+from agentctl_core.messages import ToolResult
 from agentctl_core.settings import ARTIFACT_TOOLS, ToolSpec
 from agentctl_shell.ports import Tool
 
@@ -32,7 +32,7 @@ class Plain(Tool):
     async def prepare(self, input):
         await asyncio.sleep(self._world.random.choice((0, 0.02)))
         self._process.io()
-        return Preparation(refusal=Result("Outside.", "denied")) if self._world.chance(0.05) else Preparation("/a")
+        return Preparation(refusal=ToolResult("Outside.", "denied")) if self._world.chance(0.05) else Preparation("/a")
 
     async def run(self, call, context):
         self._begin(call)
@@ -43,15 +43,15 @@ class Plain(Tool):
         self._io()
         if self._world.chance(0.03):
             raise RuntimeError("a bug in the tool")
-        return Result("The server died.", "unknown") if self._world.chance(0.05) else result
+        return ToolResult("The server died.", "unknown") if self._world.chance(0.05) else result
 
     def _outcome(self):
         world = self._world
         seconds = 500 if world.chance(0.03) else world.random.choice((0, 0.005, 0.05, 1))
         if self.spec.breaker and world.chance(0.5):
-            return seconds, Result("Down.", "error")
+            return seconds, ToolResult("Down.", "error")
         part = {"kind": "text", "text": "A line."} if self.spec.name in ARTIFACT_TOOLS else None
-        return seconds, Result("x" * (900 if self.spec.name == "read" else 3), data=part)
+        return seconds, ToolResult("x" * (900 if self.spec.name == "read" else 3), data=part)
 
     def _begin(self, call):
         self._io()
@@ -82,7 +82,7 @@ class Supervised(Plain):
         self._begin(call)
         seconds, result = self._outcome()
         if seconds > call.timeout:
-            seconds, result = call.timeout, Result("", "timeout")
+            seconds, result = call.timeout, ToolResult("", "timeout")
         self._world.marks[context.folder.name] = (self._world.now() + seconds * 1000, result)
         return await self._collect(context)
 
@@ -100,7 +100,7 @@ class Supervised(Plain):
                 await context.stop.wait()
         self._io()
         if world.marks[name][0] > world.now():
-            world.marks[name] = (0, Result("", "cancelled"))
+            world.marks[name] = (0, ToolResult("", "cancelled"))
         return world.marks[name][1]
 
 

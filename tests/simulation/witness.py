@@ -9,7 +9,7 @@ from agentctl_core.events import DELTA_TYPES
 from agentctl_core.journal.restore import events_of
 from agentctl_core.replay.compare import Replayer
 from agentctl_core.replay.invariants import Audit, require
-from agentctl_core.state import Live
+from agentctl_core.state import Volatile
 from agentctl_core.values import evolve
 from simulation.world import SESSION
 
@@ -18,7 +18,7 @@ _SEQ = re.compile(rb'"seq":(\d+)')
 
 
 def lasting(state):
-    return evolve(state, live=Live())
+    return evolve(state, volatile=Volatile())
 
 
 class Witness:

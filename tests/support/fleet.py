@@ -2,7 +2,7 @@
 
 import subprocess
 
-from agentctl_shell.environment import Host
+from agentctl_shell.environment import Environment
 from agentctl_shell.sessions.remote.client import connect
 from agentctl_shell.sessions.remote.run import submit
 from agentctl_shell.sessions.request import Order
@@ -22,11 +22,11 @@ class Fleet:
     def __init__(self, user):
         self._user, self.started = user, []
 
-    def start(self, *arguments, host="a", wait=True, **env):
+    def start(self, *arguments, environment="a", wait=True, **env):
         """Workers of one host share a state folder, and so the marks of their calls."""
         user, log = self._user, self._user.folder / f"worker-{len(self.started)}.log"
         shared = ("PATH", "HOME", "LANG", "AGENTCTL_STORE", "AGENTCTL_TEMPORAL", "AGENTCTL_TASK_QUEUE")
-        env = {name: user.env[name] for name in shared} | {"AGENTCTL_HOME": str(user.folder / host), **env}
+        env = {name: user.env[name] for name in shared} | {"AGENTCTL_HOME": str(user.folder / environment), **env}
         with log.open("wb") as output:
             streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
             command = [BIN / "agentctl", "worker", *map(str, arguments)]
@@ -51,13 +51,13 @@ class Fleet:
 
 async def submit_all(user, store, prompts, **given):
     """As `agentctl submit` for each session, without the cost of a process."""
-    route, host = (
+    route, environment = (
         Route(user.env["AGENTCTL_TEMPORAL"], user.env["AGENTCTL_TASK_QUEUE"]),
-        Host(store, user.env, user.workspace, print),
+        Environment(store, user.env, user.workspace, print),
     )
     client = await connect(route, user.env)
     for session, prompt in prompts.items():
-        await submit(host, Order(session, given, True, prompt), route, 3600, client)
+        await submit(environment, Order(session, given, True, prompt), route, 3600, client)
 
 
 async def count_ended(store):

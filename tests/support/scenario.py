@@ -5,7 +5,7 @@ from agentctl_core import inputs as i
 from agentctl_core.effects import Abort, Ask, CallModel, Execute, Record, RunHook, Sleep, Work
 from agentctl_core.journal.format import Entry, Header, LineReader, LineWriter
 from agentctl_core.journal.restore import Restorer
-from agentctl_core.messages import Prompt, Result
+from agentctl_core.messages import Prompt, ToolResult
 from agentctl_core.pieces import CallClosed, CallOpened, Delta, Failure, Metered, Stopped, Usage
 from agentctl_core.replay.invariants import Audit, check_effects
 from agentctl_core.settings import Rules, Settings, ToolSpec
@@ -61,7 +61,7 @@ class Scenario:
     # What is going on
 
     def waiting(self, kind):
-        tickets = self.state.live.tickets
+        tickets = self.state.volatile.tickets
         return [self._work[ticket] for ticket in tickets if isinstance(self._work[ticket], kind)]
 
     @property
@@ -79,7 +79,7 @@ class Scenario:
 
     @property
     def end(self):
-        assert self.events[-1]["type"] == "run_finished", f"the run waits for {list(self.state.live.tickets)}"
+        assert self.events[-1]["type"] == "run_finished", f"the run waits for {list(self.state.volatile.tickets)}"
         return self.events[-1]
 
     def all(self, type, field):
@@ -103,7 +103,7 @@ class Scenario:
         return self.stream(*pieces, Metered(Usage(tokens), 0.01), Stopped("tool_use"))
 
     def finish(self, call_id, output="ok", outcome="ok"):
-        return self.tell(i.Returned(self.at, self._execution(call_id).ticket, Result(output, outcome)))
+        return self.tell(i.Returned(self.at, self._execution(call_id).ticket, ToolResult(output, outcome)))
 
     def find(self, call_id, finding):
         return self.tell(i.Recovered(self.at, self._execution(call_id).ticket, finding))
@@ -129,7 +129,7 @@ class Scenario:
 
     def decide(self, *decision, **more):
         letter = self.decision(*decision, **more)
-        return self.tell(letter) if self.state.live.active else self.resume(letters=(letter,))
+        return self.tell(letter) if self.state.volatile.active else self.resume(letters=(letter,))
 
     def steer(self, text):
         return self.tell(i.Steer(self.at, text, text))

@@ -4,7 +4,7 @@ import json
 from typing import NamedTuple
 
 from agentctl_core.effects import CallModel
-from agentctl_core.messages import Prompt, Reply, Result, Results, ToolCall
+from agentctl_core.messages import Prompt, Reply, Results, ToolCall, ToolResult
 from agentctl_core.pieces import CallClosed, CallOpened, Delta, Failure, Metered, NativeBlock, Stopped
 from agentctl_core.wire import Decoder, Encoder, Endpoint
 
@@ -202,7 +202,7 @@ def decode(dialect, *events):
 
 def answered(reply):
     """A conversation that holds the reply and goes on."""
-    results = Results(tuple((call, Result("ok")) for call in reply.calls))
+    results = Results(tuple((call, ToolResult("ok")) for call in reply.calls))
     return Prompt("Go."), reply, results if reply.calls else Prompt("More.")
 
 

@@ -7,7 +7,7 @@ from agentctl.views import html
 from agentctl_core import facts as f
 from agentctl_core.effects import Record
 from agentctl_core.events import durable
-from agentctl_core.messages import Reply, Result, ToolCall
+from agentctl_core.messages import Reply, ToolCall, ToolResult
 from agentctl_core.pieces import Metered, Usage
 from support.eventful import HOSTILE, eventful
 from support.model import ScriptedModel
@@ -151,7 +151,7 @@ def long_session(turns):
             f.MessageCompleted("", f"m{turn}", "turn", "tool_use", Reply("p/m", "On.", calls=(call,)), metered),
         )
         yield at + 700, f.ToolStarted("", call.id, "read", call.input, "key", "read", 1)
-        yield at + 900, f.ToolCompleted("", call.id, "read", Result(f"Page {turn} of the book."), 200)
+        yield at + 900, f.ToolCompleted("", call.id, "read", ToolResult(f"Page {turn} of the book."), 200)
 
 
 def test_a_long_session_draws_only_what_is_in_view_and_its_idle_day_is_short(visit, tmp_path):

@@ -6,11 +6,11 @@ from typing import Annotated
 
 import typer
 
-from agentctl.cli.context import Given, SessionId, with_host
+from agentctl.cli.context import Given, SessionId, with_environment
 from agentctl.cli.foreground import CoalesceMs, JsonFlag, QuietFlag, RecordFile, Style, present
 from agentctl.cli.options import with_run_options
 from agentctl.terminal.console import tell
-from agentctl_shell.environment import Host
+from agentctl_shell.environment import Environment
 from agentctl_shell.errors import SessionBusy, UsageError
 from agentctl_shell.sessions.control import record_ruling
 from agentctl_shell.sessions.request import Order, Ruling
@@ -48,24 +48,24 @@ def _command(approved: bool, summary: str) -> Callable[..., None]:
         ruling = Ruling(approved, calls or (), every, reason)
         order = Order(session, given, ruling=ruling, record=Path(record) if record else None)
         style = Style(json, coalesce, quiet) if resume else None
-        raise typer.Exit(with_host(given, lambda host: _decide(host, order, ruling, style)))
+        raise typer.Exit(with_environment(given, lambda environment: _decide(environment, order, ruling, style)))
 
     decide.__doc__ = summary
     return with_run_options(without=("ephemeral",))(decide)
 
 
-async def _decide(host: Host, order: Order, ruling: Ruling, style: Style | None) -> int:
+async def _decide(environment: Environment, order: Order, ruling: Ruling, style: Style | None) -> int:
     """Without a style, only record."""
     if style:
         try:
-            return await present(host, order, style)
+            return await present(environment, order, style)
         except SessionBusy:
             if order.record or _run_options(order.given):
                 raise  # the holder would go on without them, and one may be a rule
-    if await record_ruling(host, order.session, ruling) == "delivered":
+    if await record_ruling(environment, order.session, ruling) == "delivered":
         tell(f"The decision went to the process that is running {order.session}.")
     elif style:
-        return await present(host, order._replace(ruling=None), style)
+        return await present(environment, order._replace(ruling=None), style)
     else:
         tell(f"Recorded. To go on: agentctl resume {order.session}")
     return 0

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from agentctl.cli.context import Given, with_host
+from agentctl.cli.context import Given, with_environment
 from agentctl.cli.foreground import QuietFlag
 from agentctl.cli.options import with_run_options
 from agentctl_shell.errors import UsageError
@@ -26,5 +26,5 @@ def chat(
     from agentctl.cli.conversation import Conversation
 
     raise typer.Exit(
-        with_host(given, lambda host: Conversation(host, session, given, quiet).go(), to_start=not session)
+        with_environment(given, lambda host: Conversation(host, session, given, quiet).go(), to_start=not session)
     )

@@ -4,12 +4,12 @@ from typing import Annotated, Literal
 
 import typer
 
-from agentctl.cli.context import Given, SessionId, with_host, with_store_options
+from agentctl.cli.context import Given, SessionId, with_environment, with_store_options
 from agentctl.server.a2a import task_ids
 from agentctl.terminal.console import put
 from agentctl.views.formats import jsonl, sse
 from agentctl.views.formats.a2a import TaskView
-from agentctl_shell.environment import Host
+from agentctl_shell.environment import Environment
 from agentctl_shell.runtime.fixtures import FixtureWriter
 from agentctl_shell.runtime.journal import JournalReader
 from agentctl_shell.sessions.events import stored_events
@@ -29,16 +29,16 @@ def events(
 ) -> None:
     """Print a session's stored events."""
 
-    async def print_events(host: Host) -> None:
+    async def print_events(environment: Environment) -> None:
         encode = sse.encode if format == "sse" else jsonl.encode
-        async for event in stored_events(host.store, session, after=after, follow=follow):
+        async for event in stored_events(environment.store, session, after=after, follow=follow):
             if depth == "tree" or "lineage" not in event:
                 put(encode([event]))
 
-    async def print_task(host: Host) -> None:
+    async def print_task(environment: Environment) -> None:
         name = task_ids.parse(session)
         view, has_begun = TaskView(session, name.context if name else session), False
-        async for event in stored_events(host.store, session, follow=follow):
+        async for event in stored_events(environment.store, session, follow=follow):
             if event["seq"] > after and not has_begun:
                 put(jsonl.encode([{"task": view.task()}]))
                 has_begun = True
@@ -46,16 +46,16 @@ def events(
             if has_begun:
                 put(jsonl.encode([{"task": view.task()}] if event["type"] == "session_forked" else items))
 
-    with_host(given, print_task if format == "a2a" else print_events)
+    with_environment(given, print_task if format == "a2a" else print_events)
 
 
 @with_store_options
 def export(session: SessionId, *, given: Given) -> None:
     """Print a session as a fixture, for `replay`."""
 
-    async def print_fixture(host: Host) -> None:
-        async for _ in await JournalReader.open(host.store, session):
+    async def print_fixture(environment: Environment) -> None:
+        async for _ in await JournalReader.open(environment.store, session):
             pass  # half a fixture would look like a whole one, so damage must show before the first line
-        await FixtureWriter(session, put).add_stored(host.store, session)
+        await FixtureWriter(session, put).add_stored(environment.store, session)
 
-    with_host(given, print_fixture)
+    with_environment(given, print_fixture)

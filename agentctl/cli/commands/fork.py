@@ -6,11 +6,11 @@ from typing import Annotated
 
 import typer
 
-from agentctl.cli.context import Given, SessionId, with_host
+from agentctl.cli.context import Given, SessionId, with_environment
 from agentctl.cli.foreground import CoalesceMs, JsonFlag, QuietFlag, RecordFile, Style, present
 from agentctl.cli.options import with_run_options
 from agentctl.terminal.console import put, tell
-from agentctl_shell.environment import Host, new_session_id
+from agentctl_shell.environment import Environment, new_session_id
 from agentctl_shell.errors import UsageError
 from agentctl_shell.sessions.fork import fork as fork_session
 from agentctl_shell.sessions.fork import rehearse
@@ -38,13 +38,15 @@ def fork(
     text = None if message is None else check_message(message)
     order = Order(named, given, message=text, record=Path(record) if record else None)
 
-    async def fork_and_go_on(host: Host) -> int:
-        await fork_session(host.store, parent, at, named, partial(rehearse, host, order) if resume else None)
+    async def fork_and_go_on(environment: Environment) -> int:
+        await fork_session(
+            environment.store, parent, at, named, partial(rehearse, environment, order) if resume else None
+        )
         if not resume:
             put(f"{named}\n")
             return 0
         if not quiet:
             tell(f"Forked {parent} as {named}.")
-        return await present(host, order, Style(json, coalesce, quiet))
+        return await present(environment, order, Style(json, coalesce, quiet))
 
-    raise typer.Exit(with_host(given, fork_and_go_on))
+    raise typer.Exit(with_environment(given, fork_and_go_on))

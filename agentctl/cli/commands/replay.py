@@ -7,14 +7,14 @@ from typing import Annotated
 
 import typer
 
-from agentctl.cli.context import Given, with_host
+from agentctl.cli.context import Given, with_environment
 from agentctl.cli.options import with_run_options
 from agentctl.terminal.console import put, tell
 from agentctl.terminal.playback import player
 from agentctl.views.formats import jsonl
 from agentctl.views.report import divergence
 from agentctl_core.replay.compare import Replayer
-from agentctl_shell.environment import Host
+from agentctl_shell.environment import Environment
 from agentctl_shell.errors import AgentctlError, UsageError
 from agentctl_shell.runtime.fixtures import POLICY, Recording, amendment
 
@@ -52,17 +52,17 @@ def replay(
             return await crash_report.crash_sweep(recording, given)
         return await crash_report.crash_at(recording, crash_at, given, json)
 
-    async def replay_all(host: Host) -> int:
+    async def replay_all(environment: Environment) -> int:
         codes = set()
         for name in _expand(recordings):
             try:
-                codes.add(await replay_one(Recording(name, host.store)))
+                codes.add(await replay_one(Recording(name, environment.store)))
             except AgentctlError as error:
                 tell(f"agentctl: {error}")
                 codes.add(error.exit_code)
         return min(codes - {0}, default=0)  # a recording that could not be read outweighs one that differs
 
-    raise typer.Exit(with_host(given, replay_all))
+    raise typer.Exit(with_environment(given, replay_all))
 
 
 def _expand(names: list[str]) -> list[str]:

@@ -5,13 +5,13 @@ from typing import Annotated
 
 import typer
 
-from agentctl.cli.context import Given, with_host
+from agentctl.cli.context import Given, with_environment
 from agentctl.cli.foreground import CoalesceMs, JsonFlag, QuietFlag, RecordFile, Style, present
 from agentctl.cli.options import with_run_options
 from agentctl.terminal.stdin import prompt_and_context
 from agentctl_core.messages import Image
 from agentctl_shell.config import named_workspace
-from agentctl_shell.environment import Host, new_session_id
+from agentctl_shell.environment import Environment, new_session_id
 from agentctl_shell.errors import UsageError
 from agentctl_shell.sessions.catalog import newest
 from agentctl_shell.sessions.request import Order
@@ -55,7 +55,11 @@ def run(
     session, images = new_session_id() if session is None else check_id(session), load_images(image)
     message, context = prompt_and_context(prompt, stdin)
     order = Order(session, given, True, message, context, images, record=Path(record) if record else None)
-    raise typer.Exit(with_host(given, lambda host: present(host, order, Style(json, coalesce, quiet)), to_start=True))
+    raise typer.Exit(
+        with_environment(
+            given, lambda environment: present(environment, order, Style(json, coalesce, quiet)), to_start=True
+        )
+    )
 
 
 @with_run_options(without=("ephemeral",))
@@ -84,14 +88,14 @@ def resume(
     text = prompt_and_context(message, None)[0] if message == "-" else message
     order = Order("", given, message=text, images=load_images(image), record=Path(record) if record else None)
 
-    async def go_on(host: Host) -> int:
-        workspace = named_workspace(given.get("workspace"), host.env, host.cwd)
-        named = session if session is not None else await newest(host.store, workspace)
+    async def go_on(environment: Environment) -> int:
+        workspace = named_workspace(given.get("workspace"), environment.env, environment.cwd)
+        named = session if session is not None else await newest(environment.store, workspace)
         style = Style(json, coalesce, quiet)
         if not here:
-            return await present(host, order._replace(session=named), style)
+            return await present(environment, order._replace(session=named), style)
         from agentctl_shell.sessions.reclaiming import RunHere
 
-        return await present(host, order._replace(session=named), style, RunHere)
+        return await present(environment, order._replace(session=named), style, RunHere)
 
-    raise typer.Exit(with_host(given, go_on))
+    raise typer.Exit(with_environment(given, go_on))

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from agentctl.cli.context import Given, stop_on_signal, with_host
+from agentctl.cli.context import Given, stop_on_signal, with_environment
 from agentctl.cli.options import with_run_options
-from agentctl_shell.environment import Host
+from agentctl_shell.environment import Environment
 from agentctl_shell.errors import UsageError, import_extra
 
 TOKEN_VARIABLE = "AGENTCTL_SERVE_TOKEN"
@@ -41,11 +41,13 @@ def serve(
         )
     token = chosen or os.urandom(24).hex()
 
-    async def serve_until_signal(host: Host) -> None:
+    async def serve_until_signal(environment: Environment) -> None:
         stop = stop_on_signal()
         if not chosen:
-            host.notify(f"Bearer token: {token}")
-        host = host._replace(env={**host.env, TOKEN_VARIABLE: token})  # where the redactor looks for it
-        await process.serve(host, given, port=port, name=name, token=token, max_runs=max_runs, stop=stop)
+            environment.notify(f"Bearer token: {token}")
+        environment = environment._replace(
+            env={**environment.env, TOKEN_VARIABLE: token}
+        )  # where the redactor looks for it
+        await process.serve(environment, given, port=port, name=name, token=token, max_runs=max_runs, stop=stop)
 
-    with_host(given, serve_until_signal)
+    with_environment(given, serve_until_signal)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from agentctl.cli.commands.gc import age_in_ms
-from agentctl.cli.context import Given, with_host, with_store_options, working_folder
+from agentctl.cli.context import Given, with_environment, with_store_options, working_folder
 from agentctl.terminal.console import put, tell
 from agentctl.terminal.tty import size_of
 from agentctl.views.formats import jsonl
@@ -52,7 +52,7 @@ def sessions(
         is_kind = summary["status"] in statuses and model.lower() in summary["model"].lower()
         return is_kind and summary["updated"] >= earliest and folder in (None, summary["workspace"])
 
-    found = list(filter(is_wanted, with_host(given, lambda host: list_sessions(host.store))))
+    found = list(filter(is_wanted, with_environment(given, lambda host: list_sessions(host.store))))
     if json:
         put(jsonl.encode([as_json(summary) for summary in found[: limit or None]]))
     elif not found:

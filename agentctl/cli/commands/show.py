@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from agentctl.cli.context import Given, with_host, with_store_options
+from agentctl.cli.context import Given, with_environment, with_store_options
 from agentctl.terminal.console import put, tell
 from agentctl.views.formats import jsonl
 from agentctl.views.report import plain_text, timeline
@@ -19,7 +19,7 @@ from agentctl_core.journal.format import Entry, numbered
 from agentctl_core.journal.restore import events_of
 from agentctl_core.state import State
 from agentctl_core.util.json import Json
-from agentctl_shell.environment import Host
+from agentctl_shell.environment import Environment
 from agentctl_shell.errors import AgentctlError, UsageError
 from agentctl_shell.runtime.fixtures import Recording
 
@@ -40,12 +40,12 @@ def show(
     if html and json:
         raise UsageError("--html and --json are two forms of the same report. Give one.")
 
-    async def read(host: Host) -> tuple[str, list[Entry]]:
-        recording = Recording(name, host.store)
+    async def read(environment: Environment) -> tuple[str, list[Entry]]:
+        recording = Recording(name, environment.store)
         entries = [entry._replace(raw=None) async for entry in recording if entry.facts]
         return recording.session, entries
 
-    session, entries = with_host(given, read)
+    session, entries = with_environment(given, read)
     events = [event for entry in entries for event in events_of(session, entry)]
     if not events:
         raise UsageError(f"{name} has no events: no run of it has begun. `agentctl resume {name}` says why, or waits.")

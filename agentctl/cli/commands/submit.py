@@ -7,12 +7,12 @@ import typer
 
 from agentctl.cli.commands.run import Images, NewId, PromptArgument, StdinFlag, load_images
 from agentctl.cli.commands.worker import DEFAULT_QUEUE, TaskQueue, Temporal, route_to
-from agentctl.cli.context import Given, with_host
+from agentctl.cli.context import Given, with_environment
 from agentctl.cli.foreground import JsonFlag, QuietFlag, Style, present
 from agentctl.cli.options import with_run_options
 from agentctl.terminal.console import put
 from agentctl.terminal.stdin import prompt_and_context
-from agentctl_shell.environment import Host, new_session_id
+from agentctl_shell.environment import Environment, new_session_id
 from agentctl_shell.errors import UsageError
 from agentctl_shell.sessions.request import Order
 from agentctl_shell.stores.base import check_id
@@ -48,11 +48,13 @@ def submit(
     order = Order(session, given, True, *prompt_and_context(prompt, stdin), images)
     from agentctl_shell.sessions.remote import client, run
 
-    async def hand_over(host: Host) -> int:
+    async def hand_over(environment: Environment) -> int:
         if wait:
-            return await present(host, order, Style(json, 0, quiet), partial(run.RemoteRun, route, provider_wait))
-        await run.submit(host, order, route, provider_wait, await client.connect(route, host.env))
+            return await present(
+                environment, order, Style(json, 0, quiet), partial(run.RemoteRun, route, provider_wait)
+            )
+        await run.submit(environment, order, route, provider_wait, await client.connect(route, environment.env))
         put(f"{order.session}\n")
         return 0
 
-    raise typer.Exit(with_host(given, hand_over))
+    raise typer.Exit(with_environment(given, hand_over))

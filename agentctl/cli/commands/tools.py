@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from agentctl.cli.context import Given, with_host
+from agentctl.cli.context import Given, with_environment
 from agentctl.cli.options import with_run_options
 from agentctl.terminal.console import put, tell
 from agentctl.views.formats import jsonl
@@ -24,7 +24,7 @@ def tools(
     given: Given,
 ) -> None:
     """List the tools that a run with these options would offer."""
-    specs = with_host(
+    specs = with_environment(
         given, lambda host: discovery.offered_tools(host, {**given, **({"tools": ["*"]} if every else {})})
     )
     if json:
@@ -46,7 +46,7 @@ def models(
     given: Given,
 ) -> None:
     """List a provider's models, as names for -m."""
-    names = with_host(given, lambda host: discovery.provider_models(host, given, provider))
+    names = with_environment(given, lambda host: discovery.provider_models(host, given, provider))
     if not names:
         tell("The provider lists no models. A server of your own may need one pulled or loaded first.")
     put(jsonl.encode({"model": name} for name in names) if json else "".join(f"{one_line(n, 500)}\n" for n in names))

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from agentctl.cli.context import Given, stop_on_signal, with_host, with_store_options
+from agentctl.cli.context import Given, stop_on_signal, with_environment, with_store_options
 from agentctl_shell.config import locate_store
-from agentctl_shell.environment import Host
+from agentctl_shell.environment import Environment
 from agentctl_shell.errors import UsageError, import_extra
 from agentctl_shell.sessions.submissions import Route
 
@@ -43,8 +43,8 @@ def worker(
     route = route_to(temporal, task_queue)
     from agentctl.worker.process import work
 
-    async def serve(host: Host) -> None:
-        store = {"store": locate_store(given, env=host.env, cwd=host.cwd)}
-        await work(host, store, route, sessions=max_sessions, grace_s=grace, stop=stop_on_signal())
+    async def serve(environment: Environment) -> None:
+        store = {"store": locate_store(given, env=environment.env, cwd=environment.cwd)}
+        await work(environment, store, route, sessions=max_sessions, grace_s=grace, stop=stop_on_signal())
 
-    with_host(given, serve)
+    with_environment(given, serve)

@@ -9,7 +9,7 @@ from agentctl_core.util.json import Json
 from agentctl_shell.config import Options
 from agentctl_shell.config.profiles import SHIPPED
 from agentctl_shell.config.table import OPTIONS
-from agentctl_shell.environment import Host
+from agentctl_shell.environment import Environment
 from agentctl_shell.errors import UsageError
 from agentctl_shell.models.providers import default_model
 from agentctl_shell.sessions.discovery import offered_tools
@@ -30,26 +30,26 @@ _LIMITS = (
 _SANDBOXES = OPTIONS["sandbox"].choices  # from loosest
 
 
-class Skill(NamedTuple):
+class CardSkill(NamedTuple):
     name: str
     description: str
     given: Mapping[str, Any]
 
 
-async def skills_of(host: Host, given: Mapping[str, Any], options: Options) -> list[Skill]:
+async def skills_of(environment: Environment, given: Mapping[str, Any], options: Options) -> list[CardSkill]:
     """The first is the default. Options that no run could start with fail here, before any client comes."""
-    model = options.model or default_model(host.env)
-    async with model_client(host, options, redactor_for(host, options), model=model) as models:
+    model = options.model or default_model(environment.env)
+    async with model_client(environment, options, redactor_for(environment, options), model=model) as models:
         models.check(model)
-    tools = [spec for spec in await offered_tools(host, given) if spec.name != SUBMIT_PLAN]
+    tools = [spec for spec in await offered_tools(environment, given) if spec.name != SUBMIT_PLAN]
     # A session adds up the rules of its runs, but a task has only those that the server has now.
     given = {**given, "reset_rules": True, "one_turn": False}
     profiles = {name: each for name, each in (SHIPPED | options.agents).items() if "url" not in each}
     if options.agent:
-        return [Skill(options.agent, profiles[options.agent].get("description", options.agent), given)]
-    own = Skill(DEFAULT, "Carries out a task with the server's tools", given)
+        return [CardSkill(options.agent, profiles[options.agent].get("description", options.agent), given)]
+    own = CardSkill(DEFAULT, "Carries out a task with the server's tools", given)
     others = (
-        Skill(name, profile.get("description", name), given | _narrowing(profile, given, options, tools))
+        CardSkill(name, profile.get("description", name), given | _narrowing(profile, given, options, tools))
         for name, profile in profiles.items()
         if name != DEFAULT
     )

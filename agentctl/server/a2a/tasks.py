@@ -6,13 +6,13 @@ from contextlib import aclosing, suppress
 from weakref import WeakValueDictionary
 
 from agentctl.server.a2a import messages, task_ids
-from agentctl.server.a2a.card import Skill
+from agentctl.server.a2a.card import CardSkill
 from agentctl.server.a2a.task_ids import TaskName
 from agentctl.server.runs import Runs
 from agentctl.views.formats.a2a import INPUT_REQUIRED, SUBMITTED, WORKING, TaskView, state_of
 from agentctl_core.util.json import Json
 from agentctl_shell.config import Options
-from agentctl_shell.environment import Host
+from agentctl_shell.environment import Environment
 from agentctl_shell.errors import AgentctlError, Unavailable, UsageError
 from agentctl_shell.sessions import control
 from agentctl_shell.sessions.catalog import list_sessions
@@ -34,9 +34,11 @@ class WrongState(UsageError):
 
 
 class Tasks:
-    def __init__(self, host: Host, options: Options, skills: Sequence[Skill], name: str, max_runs: int) -> None:
-        self.runs, self.skills, self.store = Runs(host, max_runs), skills, host.store
-        self._host, self._remembered = host, options.remembered()
+    def __init__(
+        self, environment: Environment, options: Options, skills: Sequence[CardSkill], name: str, max_runs: int
+    ) -> None:
+        self.runs, self.skills, self.store = Runs(environment, max_runs), skills, environment.store
+        self._environment, self._remembered = environment, options.remembered()
         self._server = task_ids.server_mark(name, str(options.workspace))
         self._contexts: dict[str, set[TaskName]] = {}
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
@@ -76,7 +78,7 @@ class Tasks:
         except UnknownTask:
             pass
         except AgentctlError as error:
-            self._host.notify(f"{task}: can't go on: {error}")
+            self._environment.notify(f"{task}: can't go on: {error}")
         return True
 
     def name(self, task: str) -> TaskName:
@@ -189,5 +191,5 @@ class Tasks:
     async def cancel(self, task: str, base_url: str) -> TaskView:
         if (await self.view(task)).is_over:
             raise WrongState(f"Task {task} has ended.")
-        await control.cancel(self._host, task)
+        await control.cancel(self._environment, task)
         return await self.view(task, base_url)

@@ -10,7 +10,7 @@ from agentctl_core.apply import apply
 from agentctl_core.journal.format import Entry
 from agentctl_core.messages import Message, Prompt, Reply
 from agentctl_core.pieces import Usage
-from agentctl_core.state import Agent, Call, State, context
+from agentctl_core.state import AgentState, CallState, State, context
 from agentctl_core.util.json import Json
 
 
@@ -46,7 +46,7 @@ def describe(session: str, state: State, event: Json) -> Json:
     }
 
 
-def _agent(session: str, agent: Agent) -> Json:
+def _agent(session: str, agent: AgentState) -> Json:
     return {
         "session": f"{session}/{agent.id}" if agent.id else session,
         "profile": agent.profiles[-1] if agent.profiles else None,
@@ -61,7 +61,7 @@ def _agent(session: str, agent: Agent) -> Json:
     }
 
 
-def _call(call: Call) -> Json:
+def _call(call: CallState) -> Json:
     progress = {"stage": call.stage, "attempts": call.attempt, "review": call.review.reason if call.review else None}
     outcome = call.result.outcome if call.result else None
     return {"call_id": call.id, "name": call.name, "input": call.input, **progress, "outcome": outcome}

@@ -3,7 +3,7 @@
 import shlex
 
 from agentctl.views.text.escape import exact, one_line, printable
-from agentctl_core.state import Call, State
+from agentctl_core.state import CallState, State
 from agentctl_core.util.json import Json, dumps
 
 _LIMITS = {
@@ -49,7 +49,7 @@ def resume_command(session: str, *options: str) -> str:
     return " ".join(filter(None, ("agentctl resume", session, *options)))
 
 
-def _describe(call: Call) -> str:
+def _describe(call: CallState) -> str:
     """A command is shown whole: what is cut off could be the part that matters."""
     if call.name == "bash":
         return "bash: " + exact(call.input["command"]).replace("\n", "\n        ")

@@ -3,7 +3,7 @@
 from agentctl_core import facts as f
 from agentctl_core.apply.update import Appliers, find_call, with_agent, with_call
 from agentctl_core.settings import SUBMIT_PLAN
-from agentctl_core.state import Call, Review, State, tool_health
+from agentctl_core.state import CallState, Review, State, tool_health
 from agentctl_core.values import evolve
 
 
@@ -12,7 +12,7 @@ def _announced(state: State, fact: f.CallAnnounced, at: int) -> State:
 
 
 def _detected(state: State, fact: f.CallDetected, at: int) -> State:
-    agent, call = state.agents[fact.agent], Call(fact.call, fact.key, fact.call.input or {}, fact.problem)
+    agent, call = state.agents[fact.agent], CallState(fact.call, fact.key, fact.call.input or {}, fact.problem)
     calls = sorted((*agent.calls, call), key=lambda each: each.request.index)
     return with_agent(state, evolve(agent, calls=tuple(calls)))
 

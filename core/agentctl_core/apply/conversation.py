@@ -4,7 +4,7 @@ from agentctl_core import facts as f
 from agentctl_core.apply.update import Appliers, with_agent
 from agentctl_core.messages import Prompt, Reply, Results
 from agentctl_core.pieces import Failure, Metered
-from agentctl_core.state import EMPTY, Agent, State, context
+from agentctl_core.state import EMPTY, AgentState, State, context
 from agentctl_core.values import evolve
 
 
@@ -61,7 +61,7 @@ def _message_completed(state: State, fact: f.MessageCompleted, at: int) -> State
     return with_agent(state, _committed(agent, fact))
 
 
-def _committed(agent: Agent, fact: f.MessageCompleted) -> Agent:
+def _committed(agent: AgentState, fact: f.MessageCompleted) -> AgentState:
     shown = evolve(context.append(agent.context, fact.reply), overflowed=False, overflows=0, compacted=False)
     if fact.metered:
         window = fact.metered.context_window or shown.window
@@ -69,7 +69,7 @@ def _committed(agent: Agent, fact: f.MessageCompleted) -> Agent:
     return evolve(agent, context=shown, stop=fact.stop, cut_call=fact.cut_call)
 
 
-def _failed(agent: Agent, failure: Failure, purpose: f.Purpose) -> Agent:
+def _failed(agent: AgentState, failure: Failure, purpose: f.Purpose) -> AgentState:
     if failure.kind != "context_overflow":
         # Once it has come to plain requests, another kind of fault is no reason to stream again.
         broken = agent.broken_streams + 1 if failure.broke_stream or agent.broken_streams > 1 else 0
@@ -78,7 +78,7 @@ def _failed(agent: Agent, failure: Failure, purpose: f.Purpose) -> Agent:
     return evolve(agent, context=shown if purpose == "summary" else evolve(shown, ceiling=context.tokens(shown)))
 
 
-def _charge(state: State, agent: Agent, fact: f.MessageCompleted) -> State:
+def _charge(state: State, agent: AgentState, fact: f.MessageCompleted) -> State:
     exchange, answered = state.exchange, fact.stop not in ("error", "cancelled")
     if fact.metered:
         cost = _sum(exchange.cost_usd, fact.metered.cost_usd)

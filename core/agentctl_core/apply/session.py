@@ -3,7 +3,7 @@
 from agentctl_core import facts as f
 from agentctl_core.apply.update import Appliers, find_call, with_agent, with_call
 from agentctl_core.messages import Prompt
-from agentctl_core.state import EMPTY, ROOT, Agent, Context, Exchange, Gate, State, context
+from agentctl_core.state import EMPTY, ROOT, AgentState, Context, Exchange, HookGate, State, context
 from agentctl_core.values import evolve
 
 REMEMBERED_LETTERS = 256
@@ -66,7 +66,7 @@ def _hook_ran(state: State, fact: f.HookRan, at: int) -> State:
     agent, name, verdict = state.agents[fact.agent], f"{fact.on}:{fact.subject}", fact.verdict
     of_run = fact.on in ("before_run", "after_run")
     gates = state.gates if of_run else agent.gates
-    gate = Gate((*gates.get(name, Gate()).passed, fact.hook), verdict.reason if fact.blocks else None)
+    gate = HookGate((*gates.get(name, HookGate()).passed, fact.hook), verdict.reason if fact.blocks else None)
     if of_run:
         return evolve(state, gates={**gates, name: gate})
     state = with_agent(state, evolve(agent, gates={**gates, name: gate}))
@@ -82,7 +82,7 @@ def _hook_ran(state: State, fact: f.HookRan, at: int) -> State:
 
 def _child_spawned(state: State, fact: f.ChildSpawned, at: int) -> State:
     parent, task = state.agents[fact.agent], Prompt(fact.task)
-    child = Agent(fact.child, (*parent.profiles, fact.profile), context=Context(task=task), queue=(task,))
+    child = AgentState(fact.child, (*parent.profiles, fact.profile), context=Context(task=task), queue=(task,))
     state = with_agent(with_agent(state, evolve(parent, children=parent.children + 1)), child)
     return with_call(state, parent.id, evolve(find_call(state, parent.id, fact.call_id), child=child.id))
 

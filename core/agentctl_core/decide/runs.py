@@ -2,7 +2,7 @@
 
 from agentctl_core.decide import hooks
 from agentctl_core.decide.model import streams, turns
-from agentctl_core.decide.transition import Move
+from agentctl_core.decide.transition import Transition
 from agentctl_core.facts import (
     Configured,
     Ending,
@@ -14,7 +14,7 @@ from agentctl_core.facts import (
 )
 from agentctl_core.inputs import Begin, Fork
 from agentctl_core.messages import Prompt
-from agentctl_core.state import ROOT, Live, State, context
+from agentctl_core.state import ROOT, State, Volatile, context
 from agentctl_core.values import evolve
 
 EXIT_CODES: dict[Status, int] = {
@@ -24,19 +24,19 @@ EXIT_CODES: dict[Status, int] = {
 SIGNAL_EXIT_CODES = {"sighup": 129, "sigpipe": 141, "sigterm": 143}
 
 
-def begin(move: Move, begin: Begin) -> None:
-    resumed = move.state.seq > 0
-    live = Live(True, begin.seed, begin.reviewer, begin.one_turn, begin.place, resumed, begin.patience_ms)
-    move.set_live(**vars(live))
-    settings = begin.settings or move.state.settings
-    if settings != move.state.settings or begin.reset_rules:
-        move.record(Configured(ROOT, settings, begin.reset_rules))
-    move.record(RunStarted(ROOT, settings.model, resumed))
-    for agent in move.state.agents.values():
+def begin(transition: Transition, begin: Begin) -> None:
+    resumed = transition.state.seq > 0
+    volatile = Volatile(True, begin.seed, begin.reviewer, begin.one_turn, begin.place, resumed, begin.patience_ms)
+    transition.set_volatile(**vars(volatile))
+    settings = begin.settings or transition.state.settings
+    if settings != transition.state.settings or begin.reset_rules:
+        transition.record(Configured(ROOT, settings, begin.reset_rules))
+    transition.record(RunStarted(ROOT, settings.model, resumed))
+    for agent in transition.state.agents.values():
         if agent.attempt:
-            streams.close_after_crash(move, agent, begin.salvaged)
+            streams.close_after_crash(transition, agent, begin.salvaged)
         if not agent.has_answer:
-            turns.close_turn(move, agent)
+            turns.close_turn(transition, agent)
 
 
 def opens_exchange(state: State, prompt: Prompt) -> bool:
@@ -45,46 +45,48 @@ def opens_exchange(state: State, prompt: Prompt) -> bool:
     return is_answered or prompt != state.exchange.prompt
 
 
-def fork(move: Move, fork: Fork) -> None:
+def fork(transition: Transition, fork: Fork) -> None:
     """What the parent did after this point is hidden from the fork, so its open calls are in doubt."""
-    move.set_live(**vars(Live()))
-    move.sync()
-    move.record(Forked(ROOT, fork.parent))
-    for agent in move.state.agents.values():
+    transition.set_volatile(**vars(Volatile()))
+    transition.sync()
+    transition.record(Forked(ROOT, fork.parent))
+    for agent in transition.state.agents.values():
         for call in () if agent.attempt else agent.calls:  # the calls of an unfinished reply go with it
-            spec = move.state.tools.get(call.name)
+            spec = transition.state.tools.get(call.name)
             may_have_written = call.stage == "pending" and call.id in fork.started and spec and spec.effect == "write"
             if may_have_written or (call.stage == "running" and not call.child):
-                move.record(ToolRecovered(agent.id, call.id, "unknown"))
+                transition.record(ToolRecovered(agent.id, call.id, "unknown"))
 
 
-def may_work(move: Move) -> bool:
+def may_work(transition: Transition) -> bool:
     """Nothing happens in a run until its before_run hooks have passed, nor while an after_run hook runs."""
-    if move.live.cancelling or not move.state.settings.hooks:
+    if transition.volatile.cancelling or not transition.state.settings.hooks:
         return True
-    if hooks.is_running(move.state, "after_run"):
+    if hooks.is_running(transition.state, "after_run"):
         return False
-    prompt = move.state.exchange.prompt
-    payload = {"prompt": prompt.text if prompt else "", "resumed": move.live.resumed}
-    gate = hooks.consult(move, move.state.root, "before_run", "", lambda: payload)
-    if gate and gate.blocked is not None and not move.live.halt:
-        move.set_live(halt=hooks.failure("before_run", gate.blocked))
+    prompt = transition.state.exchange.prompt
+    payload = {"prompt": prompt.text if prompt else "", "resumed": transition.volatile.resumed}
+    gate = hooks.consult(transition, transition.state.root, "before_run", "", lambda: payload)
+    if gate and gate.blocked is not None and not transition.volatile.halt:
+        transition.set_volatile(halt=hooks.failure("before_run", gate.blocked))
     return gate is not None and gate.blocked is None
 
 
-def rest(move: Move) -> None:
+def rest(transition: Transition) -> None:
     """No agent can move. Wait for what is in flight, or else end the run."""
-    if move.live.tickets:
+    if transition.volatile.tickets:
         return
-    state, ending = move.state, _ending(move.state)
+    state, ending = transition.state, _ending(transition.state)
     payload = {"status": ending.status, "text": ending.text}
-    if not move.live.cancelling and not hooks.consult(move, state.root, "after_run", "", lambda: payload):
+    if not transition.volatile.cancelling and not hooks.consult(
+        transition, state.root, "after_run", "", lambda: payload
+    ):
         return
     exit_code = SIGNAL_EXIT_CODES.get(ending.cause or "", EXIT_CODES[ending.status])
     pending = tuple(call.id for call, _ in state.reviews())
-    move.record(RunFinished(ROOT, ending, exit_code, state.metered, state.turns, pending))
-    move.sync()
-    move.set_live(active=False)
+    transition.record(RunFinished(ROOT, ending, exit_code, state.metered, state.turns, pending))
+    transition.sync()
+    transition.set_volatile(active=False)
 
 
 def _ending(state: State) -> Ending:
@@ -92,5 +94,5 @@ def _ending(state: State) -> Ending:
         return state.root.ending
     is_unheard = state.exchange.prompt in state.root.queue  # then the last words belong to the exchange before
     return evolve(
-        state.live.halt or Ending("paused"), text="" if is_unheard else context.last_words(state.root.context)
+        state.volatile.halt or Ending("paused"), text="" if is_unheard else context.last_words(state.root.context)
     )

@@ -5,11 +5,11 @@ from typing import Any
 from agentctl_core.apply import apply
 from agentctl_core.effects import Abort, Effect, Record, Sync, Work
 from agentctl_core.facts import Fact
-from agentctl_core.state import Agent, Live, State, Ticket
+from agentctl_core.state import AgentState, State, Ticket, Volatile
 from agentctl_core.values import evolve
 
 
-class Move:
+class Transition:
     """Collects the next state and the effects. It lives inside one call of `step`, which so stays pure."""
 
     def __init__(self, state: State, at: int) -> None:
@@ -19,10 +19,10 @@ class Move:
         self._syncs = False
 
     @property
-    def live(self) -> Live:
-        return self.state.live
+    def volatile(self) -> Volatile:
+        return self.state.volatile
 
-    def fresh(self, agent: Agent) -> Agent:
+    def fresh(self, agent: AgentState) -> AgentState:
         """The agent as the facts recorded so far have left it."""
         return self.state.agents[agent.id]
 
@@ -36,26 +36,26 @@ class Move:
     def sync(self) -> None:
         self._syncs = True
 
-    def set_live(self, **changes: Any) -> None:
-        self.state = evolve(self.state, live=evolve(self.live, **changes))
+    def set_volatile(self, **changes: Any) -> None:
+        self.state = evolve(self.state, volatile=evolve(self.volatile, **changes))
 
     def start(self, work: Work, ticket: Ticket) -> None:
         """Ask for work, unless it is in flight already."""
-        if work.ticket not in self.live.tickets:
-            self.set_live(tickets={**self.live.tickets, work.ticket: ticket})
+        if work.ticket not in self.volatile.tickets:
+            self.set_volatile(tickets={**self.volatile.tickets, work.ticket: ticket})
             self.emit(work)
 
     def close(self, name: str) -> None:
         """From now on, answers to this ticket are stale."""
-        self.set_live(tickets={each: ticket for each, ticket in self.live.tickets.items() if each != name})
+        self.set_volatile(tickets={each: ticket for each, ticket in self.volatile.tickets.items() if each != name})
 
     def abort(self, name: str) -> None:
-        if name in self.live.tickets:
+        if name in self.volatile.tickets:
             self.close(name)
             self.emit(Abort(name))
 
-    def abort_work_on(self, agent: Agent, call_id: str) -> None:
-        for name, ticket in self.live.tickets.items():
+    def abort_work_on(self, agent: AgentState, call_id: str) -> None:
+        for name, ticket in self.volatile.tickets.items():
             if (ticket.agent, ticket.subject) == (agent.id, call_id):
                 self.abort(name)
 

@@ -13,7 +13,7 @@ from agentctl_core.settings import DELEGATE, Rules, ToolSpec
 from agentctl_core.util import globs
 from agentctl_core.util.json import Json
 
-Ruling = Literal["allow", "ask", "deny"]
+Permission = Literal["allow", "ask", "deny"]
 
 MAX_RULE_LENGTH = 10_000
 EVERYWHERE = "/**"
@@ -41,7 +41,7 @@ def problem(rule: str) -> str | None:
     return f"{rule!r} is not a valid rule. {fault}" if fault else None
 
 
-def judge(rules: Rules, spec: ToolSpec, input: Json, path: str | None, workspace: str) -> Ruling | None:
+def permission_for(rules: Rules, spec: ToolSpec, input: Json, path: str | None, workspace: str) -> Permission | None:
     """What the rules say of a call, or None if none matches."""
     deny, ask, allow = (_binding(each, spec.name) for each in (rules.deny, rules.ask, rules.allow))
     if None in deny:
@@ -49,7 +49,7 @@ def judge(rules: Rules, spec: ToolSpec, input: Json, path: str | None, workspace
     denying, asking, allowing = ([pattern for pattern in each if pattern is not None] for each in (deny, ask, allow))
     ruling = None
     if denying or asking or allowing:
-        ruling = _judge_patterns(denying, asking, allowing, spec, _subject(spec, input, path), workspace)
+        ruling = _by_patterns(denying, asking, allowing, spec, _subject(spec, input, path), workspace)
     if ruling != "deny" and None in ask:
         return "ask"
     return ruling or ("allow" if None in allow else None)
@@ -78,7 +78,7 @@ def rule_for(spec: ToolSpec, input: Json, path: str | None, workspace: str) -> s
     rule = spec.name
     if spec.subject == "command":
         rule += f"({globs.escape((_subject(spec, input, path) or '').strip())})"
-    works = not problem(rule) and judge(Rules(allow=(rule,)), spec, input, path, workspace) == "allow"
+    works = not problem(rule) and permission_for(Rules(allow=(rule,)), spec, input, path, workspace) == "allow"
     return rule if works else None
 
 
@@ -105,13 +105,13 @@ def _subject(spec: ToolSpec, input: Json, path: str | None) -> str | None:
     return value if isinstance(value, str) else None
 
 
-def _judge_patterns(
+def _by_patterns(
     deny: Sequence[str], ask: Sequence[str], allow: Sequence[str], spec: ToolSpec, subject: str | None, workspace: str
-) -> Ruling | None:
+) -> Permission | None:
     if subject is None:
         return "deny" if deny else "ask" if ask else None
     if spec.subject == "command":
-        return _judge_command(deny, ask, allow, subject)
+        return _by_command(deny, ask, allow, subject)
     if spec.subject == "path":
         denied, asked = (is_hidden(patterns, subject, workspace) for patterns in (deny, ask))
         allowed = any(_matches_path(pattern, subject, workspace, broadly=False) for pattern in allow)
@@ -135,7 +135,7 @@ def _outside_quotes(pattern: str) -> str:
     return re.sub(r"""'[^']*'|"[^"]*\"""", "", pattern)
 
 
-def _judge_command(deny: Sequence[str], ask: Sequence[str], allow: Sequence[str], command: str) -> Ruling | None:
+def _by_command(deny: Sequence[str], ask: Sequence[str], allow: Sequence[str], command: str) -> Permission | None:
     from agentctl_core.permissions.bash_commands import analyse
 
     parts, readings, certain = analyse(command)

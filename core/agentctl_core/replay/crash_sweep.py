@@ -13,11 +13,11 @@ from agentctl_core.effects import Ask, CallModel, Execute, Prepare, Record, RunH
 from agentctl_core.facts import ToolStarted
 from agentctl_core.journal.format import Entry
 from agentctl_core.journal.restore import Restorer, events_of
-from agentctl_core.messages import Result
+from agentctl_core.messages import ToolResult
 from agentctl_core.pieces import Delta, Stopped
 from agentctl_core.replay.invariants import Audit, Violation, check_effects, require
 from agentctl_core.settings import Settings
-from agentctl_core.state import Call, State
+from agentctl_core.state import CallState, State
 from agentctl_core.step import step
 from agentctl_core.util.json import Json
 
@@ -52,7 +52,7 @@ class Crash:
         except LookupError as error:
             raise Violation(f"the facts don't fit those before them: {error}") from None
 
-    def in_flight(self) -> list[Call]:
+    def in_flight(self) -> list[CallState]:
         """The calls that recovery must look for. An early read just goes with its unfinished reply."""
         agents = [agent for agent in self.state.agents.values() if not agent.attempt]
         return [call for agent in agents for call in agent.calls if call.stage == "running" and not call.child]
@@ -72,7 +72,7 @@ class Crash:
         waiting = [work for work in recovery.waiting() if isinstance(work, CallModel | Execute)]
         outlook = Outlook(finding, list(recovery.events), waiting)
         recovery.answer(finding, lambda work: True)
-        require(not recovery.state.live.active, "the run waits for work that nobody was asked to do")
+        require(not recovery.state.volatile.active, "the run waits for work that nobody was asked to do")
         return outlook
 
 
@@ -102,7 +102,7 @@ class _Recovery:
                     self._audit.add(self.events[-1])
 
     def waiting(self) -> list[Work]:
-        return [work for ticket, work in self.work.items() if ticket in self.state.live.tickets]
+        return [work for ticket, work in self.work.items() if ticket in self.state.volatile.tickets]
 
     def answer(self, finding: Finding | None, is_due: Callable[[Work], bool]) -> None:
         for _ in range(MAX_STEPS):
@@ -119,7 +119,7 @@ def _stand_in(work: Work, finding: Finding | None, at: int) -> i.Input:
         case Execute() if work.recover and (finding == "not_started" or finding == "unknown"):
             return i.Recovered(at, work.ticket, finding)
         case Execute():
-            return i.Returned(at, work.ticket, Result("(its result)"))
+            return i.Returned(at, work.ticket, ToolResult("(its result)"))
         case Prepare():
             return i.Prepared(at, work.ticket, i.Preparation())
         case RunHook():

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 from agentctl_core.facts import Ending, MessageStarted, Phase, ReviewReason, RunFinished
 from agentctl_core.inputs import Preparation
-from agentctl_core.messages import Message, Prompt, Reply, Result, ToolCall
+from agentctl_core.messages import Message, Prompt, Reply, ToolCall, ToolResult
 from agentctl_core.pieces import Metered, StopReason
 from agentctl_core.settings import Settings, ToolEffect, ToolSpec
 from agentctl_core.util.json import Json
@@ -26,7 +26,7 @@ class Review(NamedTuple):
 
 
 @frozen
-class Call:
+class CallState:
     """A detected call of the current turn."""
 
     request: ToolCall
@@ -44,7 +44,7 @@ class Call:
     unstarted: bool = False  # its last intent was never acted on
     lost: bool = False  # an attempt's outcome is unknown
     child: str | None = None  # the sub-agent that carries it out
-    result: Result | None = None
+    result: ToolResult | None = None
     duration_ms: int = 0
     cached: bool = False
 
@@ -57,7 +57,7 @@ class Call:
         return self.request.name
 
 
-class Gate(NamedTuple):
+class HookGate(NamedTuple):
     """How far one subject has come through the hooks of one point."""
 
     passed: tuple[str, ...] = ()
@@ -81,7 +81,7 @@ class Context:
 
 
 @frozen
-class Agent:
+class AgentState:
     id: str = ROOT
     profiles: tuple[str, ...] = ()  # of its ancestors below the root, then its own
     phase: Phase = "idle"
@@ -98,8 +98,8 @@ class Agent:
     stop: StopReason | None = None  # of this turn's committed message
     cut_call: bool = False  # that message was cut inside a call
     closing: bool = False  # this turn got a closing answer, which is set aside and not committed
-    calls: tuple[Call, ...] = ()
-    gates: Mapping[str, Gate] = EMPTY
+    calls: tuple[CallState, ...] = ()
+    gates: Mapping[str, HookGate] = EMPTY
 
     fallback: str | None = None  # the model that it has turned to
     failures: int = 0  # in a row
@@ -113,7 +113,7 @@ class Agent:
         """Then its turn stays open, over a crash or a cancel too, until the hooks have seen that answer."""
         return self.stop is not None or self.closing
 
-    def call(self, call_id: str) -> Call | None:
+    def call(self, call_id: str) -> CallState | None:
         return next((call for call in self.calls if call.id == call_id), None)
 
 
@@ -137,7 +137,7 @@ class Health:
 
     failures: Mapping[str, tuple[int, int]] = EMPTY  # breaker: failures in a row, time of the last
     starts: Mapping[str, tuple[int, ...]] = EMPTY  # tool: times of its latest starts
-    cache: Mapping[bytes, tuple[int, Result]] = EMPTY  # call: expiry, result
+    cache: Mapping[bytes, tuple[int, ToolResult]] = EMPTY  # call: expiry, result
     written_at: int = -1  # when a call that may change the world last completed
 
 
@@ -165,7 +165,7 @@ class Draft:
 
 
 @frozen
-class Live:
+class Volatile:
     active: bool = False
     seed: str = ""
     reviewer: Literal["later", "present", "nobody"] = "later"
@@ -204,12 +204,12 @@ class State:
     settings: Settings = Settings(model="")
     tools: Mapping[str, ToolSpec] = EMPTY
     granted: tuple[str, ...] = ()  # allow rules that reviewers added
-    agents: Mapping[str, Agent] = MappingProxyType({ROOT: Agent()})
+    agents: Mapping[str, AgentState] = MappingProxyType({ROOT: AgentState()})
     opening: Prompt | None = None  # the session's first message
     exchange: Exchange = Exchange()
     health: Health = Health()
     artifacts: Mapping[str, Json] = EMPTY
-    gates: Mapping[str, Gate] = EMPTY  # of before_run and after_run
+    gates: Mapping[str, HookGate] = EMPTY  # of before_run and after_run
 
     seq: int = 0
     clock: int = 0  # up to when running time has been counted
@@ -220,12 +220,12 @@ class State:
     letters: tuple[str, ...] = ()  # the latest ones received
     finished: RunFinished | None = None  # None while a run is going on, or was killed
 
-    live: Live = Live()
+    volatile: Volatile = Volatile()
 
     @property
-    def root(self) -> Agent:
+    def root(self) -> AgentState:
         return self.agents[ROOT]
 
-    def reviews(self) -> list[tuple[Call, Review]]:
+    def reviews(self) -> list[tuple[CallState, Review]]:
         """The calls that await a decision, through the whole tree."""
         return [(call, call.review) for agent in self.agents.values() for call in agent.calls if call.review]

@@ -7,7 +7,7 @@ an index; the content is the fold of the `artifact_updated` events.
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from agentctl_core.messages import Result
+from agentctl_core.messages import ToolResult
 from agentctl_core.util.json import Json, dumps
 
 MAX_ARTIFACTS = 1_000
@@ -19,15 +19,15 @@ class Update(NamedTuple):
     change: Json
 
 
-def carry_out(index: Mapping[str, Json], tool: str, input: Json, part: Json | None) -> tuple[Result, Update | None]:
+def carry_out(index: Mapping[str, Json], tool: str, input: Json, part: Json | None) -> tuple[ToolResult, Update | None]:
     """`part` is the call's content, as the shell has stored it."""
     if tool == "list_artifacts":
-        return Result(dumps(list(index.values())).decode()), None
+        return ToolResult(dumps(list(index.values())).decode()), None
     parts = [part] if part else []
     found = _create(index, input["name"], parts) if tool == "create_artifact" else _change(index, tool, input, parts)
     if isinstance(found, str):
-        return Result(found, "error"), None
-    return Result(dumps(found.artifact).decode()), found
+        return ToolResult(found, "error"), None
+    return ToolResult(dumps(found.artifact).decode()), found
 
 
 def find(index: Mapping[str, Json], name_or_id: str) -> Json | None:

@@ -1,8 +1,8 @@
 """Circuit breakers, rate limits and the cache of read results."""
 
-from agentctl_core.messages import Result
+from agentctl_core.messages import ToolResult
 from agentctl_core.settings import ToolSpec
-from agentctl_core.state import EMPTY, Call, Health
+from agentctl_core.state import EMPTY, CallState, Health
 from agentctl_core.util.json import Json, dumps
 from agentctl_core.values import evolve
 
@@ -23,7 +23,7 @@ def after_start(health: Health, spec: ToolSpec, at: int) -> Health:
     return health
 
 
-def after_result(health: Health, spec: ToolSpec, call: Call, result: Result, at: int) -> Health:
+def after_result(health: Health, spec: ToolSpec, call: CallState, result: ToolResult, at: int) -> Health:
     if spec.breaker and result.outcome in ("ok", "error", "timeout", "unknown"):
         failures = health.failures.get(spec.breaker, (0, 0))[0] + 1 if result.is_error else 0
         health = evolve(health, failures={**health.failures, spec.breaker: (failures, at)})
@@ -35,7 +35,7 @@ def after_result(health: Health, spec: ToolSpec, call: Call, result: Result, at:
     return health
 
 
-def cached(health: Health, spec: ToolSpec, input: Json, at: int) -> Result | None:
+def cached(health: Health, spec: ToolSpec, input: Json, at: int) -> ToolResult | None:
     entry = health.cache.get(_cache_key(spec, input)) if spec.cache_seconds else None
     return entry[1] if entry and at < entry[0] else None
 

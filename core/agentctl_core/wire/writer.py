@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 
 from agentctl_core.effects import CallModel
-from agentctl_core.messages import Image, Message, Prompt, Reply, Result, Results, ToolCall
+from agentctl_core.messages import Image, Message, Prompt, Reply, Results, ToolCall, ToolResult
 from agentctl_core.settings import ToolSpec
 from agentctl_core.util.json import Json
 from agentctl_core.wire.endpoint import Endpoint
@@ -97,7 +97,7 @@ def present(**fields: object) -> Json:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def flagged_output(result: Result) -> str:
+def flagged_output(result: ToolResult) -> str:
     """The output, for a dialect that has no error flag."""
     if result.is_error and not result.output.lower().startswith("error"):
         return f"Error: {result.output or result.outcome}"

@@ -9,7 +9,7 @@ import signal
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from agentctl_core.messages import Outcome, Result
+from agentctl_core.messages import Outcome, ToolResult
 from agentctl_shell.process import markers
 from agentctl_shell.redaction import MASK, Redactor
 
@@ -20,7 +20,7 @@ BLOCK_BYTES = 256 * 1024
 _START_DROPPED = b"[The start of this output was too long to keep.]\n"
 
 
-def collect(folder: Path, redactor: Redactor) -> Result:
+def collect(folder: Path, redactor: Redactor) -> ToolResult:
     """Call this only under the call's lock."""
     stdout, stderr = (_keep_redacted(folder, stream, redactor) for stream in ("stdout", "stderr"))
     (folder / markers.INPUT).unlink(missing_ok=True)
@@ -30,7 +30,7 @@ def collect(folder: Path, redactor: Redactor) -> Result:
     lost = "[Some output could not be stored. Is the disk full?]" if (folder / markers.INCOMPLETE).exists() else ""
     for part in filter(None, (complaint, lost, remark)):
         text += part if not text or text.endswith("\n") else f"\n{part}"
-    return Result(text, outcome)
+    return ToolResult(text, outcome)
 
 
 def _ending(folder: Path) -> tuple[Outcome, str]:

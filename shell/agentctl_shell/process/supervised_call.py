@@ -13,7 +13,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 from agentctl_core.effects import Execute
 from agentctl_core.inputs import Finding
-from agentctl_core.messages import Result
+from agentctl_core.messages import ToolResult
 from agentctl_shell.disk import make_private
 from agentctl_shell.ports import CallContext
 from agentctl_shell.process import launcher, markers, output, process_tree
@@ -26,7 +26,7 @@ RESTOCK_SECONDS = 0.01  # the next spare starts once this command has had the CP
 STOP_PATIENCE_SECONDS = 3.0  # a supervisor that takes longer to stop is stuck
 TIMEOUT_PATIENCE_SECONDS = 30.0  # and so is one that overruns the timeout by this much
 
-_STUCK = Result("The command's supervisor does not answer, so the outcome is unknown.", "unknown")
+_STUCK = ToolResult("The command's supervisor does not answer, so the outcome is unknown.", "unknown")
 
 
 class Command(NamedTuple):
@@ -36,9 +36,9 @@ class Command(NamedTuple):
     merge_stderr: bool = False
 
 
-async def run(command: Command, call: Execute, context: CallContext, launch: Launch) -> Result:
+async def run(command: Command, call: Execute, context: CallContext, launch: Launch) -> ToolResult:
     if not command.argv or any("\0" in word for word in command.argv):
-        return Result("The command is empty or holds a NUL character. Nothing was run.", "error")
+        return ToolResult("The command is empty or holds a NUL character. Nothing was run.", "error")
     folder = context.folder
     suppliers = [launcher.start, launcher.take]  # the spare may have died while it waited
     was_taken = False
@@ -47,22 +47,22 @@ async def run(command: Command, call: Execute, context: CallContext, launch: Lau
             if _has_begun(folder):
                 return await _collect(call, folder, launch)
             if was_taken:  # the command itself may have deleted the marks
-                return Result("The command's records are gone, so the outcome is unknown.", "unknown")
+                return ToolResult("The command's records are gone, so the outcome is unknown.", "unknown")
             if context.stop.is_set():
-                return Result("", "cancelled")
+                return ToolResult("", "cancelled")
             if not suppliers:
-                return Result("The command's supervisor failed to start. Nothing was run.", "error")
+                return ToolResult("The command's supervisor failed to start. Nothing was run.", "error")
             try:
                 _set_out(folder, command)
                 job = _job(command, call, folder, launch)
                 supervisor = suppliers.pop()()
             except OSError as error:
-                return Result(f"Could not start the command: {error}. Nothing was run.", "error")
+                return ToolResult(f"Could not start the command: {error}. Nothing was run.", "error")
             was_taken = await _supervise(supervisor, job, lock, context.stop)
     return _STUCK
 
 
-async def recover(call: Execute, context: CallContext, launch: Launch) -> Result | Finding:
+async def recover(call: Execute, context: CallContext, launch: Launch) -> ToolResult | Finding:
     if not (lock := await _lock(context)):
         return "unknown"
     with lock:
@@ -159,7 +159,7 @@ async def _supervise(supervisor: launcher.Supervisor, job: dict[str, Any], lock:
         launcher.release(supervisor)
 
 
-async def _collect(call: Execute, folder: Path, launch: Launch) -> Result:
+async def _collect(call: Execute, folder: Path, launch: Launch) -> ToolResult:
     if not (folder / markers.ENDED).exists():
         await _end_survivors(folder, call.key)
     return await asyncio.to_thread(output.collect, folder, launch.redactor)

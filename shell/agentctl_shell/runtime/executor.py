@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from agentctl_core import inputs as i
 from agentctl_core.effects import Ask, CallModel, Execute, Prepare, RunHook, Sleep, Work
-from agentctl_core.messages import Result
+from agentctl_core.messages import ToolResult
 from agentctl_core.pieces import CallOpened, Piece
 from agentctl_core.util.json import Json, well_formed
 from agentctl_core.util.text import clip
@@ -59,7 +59,7 @@ class _Stop(asyncio.Event):
             self.deadline.reschedule(0)
 
 
-class Performer:
+class Executor:
     def __init__(self, session: str, ports: Ports, send: Send) -> None:
         self._session, self._ports, self._send = session, ports, send
         self._tasks: set[asyncio.Task[None]] = set()
@@ -157,10 +157,10 @@ class Performer:
     async def _execute(self, call: Execute, stop: _Stop) -> i.Returned | i.Recovered:
         tool = self._ports.tools.get(call.name)
         context = CallContext(self._ports.scratch / f"{call.key}-{call.attempt}", stop, self._progress(call))
-        found: Result | i.Finding
+        found: ToolResult | i.Finding
         try:
             if tool is None and not call.recover:
-                found = Result(f"The tool {call.name} is not available in this process.", "error")
+                found = ToolResult(f"The tool {call.name} is not available in this process.", "error")
             elif tool is None or (call.place != self._ports.place and not tool.recovers_anywhere):
                 found = "unknown"  # its marks are out of sight, so their absence proves nothing
             elif tool.stops_itself:
@@ -170,7 +170,7 @@ class Performer:
         except _FAULTS as error:
             _pass_on_cancellation()
             found = "unknown" if call.recover else _failed(error)
-        if isinstance(found, Result):
+        if isinstance(found, ToolResult):
             return i.Returned(self._ports.now(), call.ticket, self._cleaned(found))
         return i.Recovered(self._ports.now(), call.ticket, found)
 
@@ -185,7 +185,7 @@ class Performer:
 
         return tell
 
-    def _cleaned(self, result: Result) -> Result:
+    def _cleaned(self, result: ToolResult) -> ToolResult:
         return evolve(result, output=self._clean(result.output, MAX_RESULT_CHARS))
 
     async def _run_hook(self, work: RunHook) -> i.Verdict:
@@ -207,7 +207,7 @@ class Performer:
         return i.Decide(self._ports.now(), ask.call_id, ask.review, decision.approved, reason, always)
 
 
-async def _bounded(tool: Tool, call: Execute, context: CallContext, stop: _Stop) -> Result | i.Finding:
+async def _bounded(tool: Tool, call: Execute, context: CallContext, stop: _Stop) -> ToolResult | i.Finding:
     try:
         async with asyncio.timeout(0 if stop.is_set() else call.timeout) as deadline:
             stop.deadline = deadline
@@ -216,9 +216,9 @@ async def _bounded(tool: Tool, call: Execute, context: CallContext, stop: _Stop)
         if not deadline.expired():
             raise
         if stop.is_set():
-            return Result("The call was cancelled.", "cancelled")
+            return ToolResult("The call was cancelled.", "cancelled")
         stop.set()
-        return Result(f"The call took longer than {call.timeout:g} s.", "timeout")
+        return ToolResult(f"The call took longer than {call.timeout:g} s.", "timeout")
     finally:
         stop.deadline = None
 
@@ -228,5 +228,5 @@ def _pass_on_cancellation() -> None:
         raise asyncio.CancelledError
 
 
-def _failed(error: BaseException) -> Result:
-    return Result(f"{type(error).__name__}: {error}", "error")
+def _failed(error: BaseException) -> ToolResult:
+    return ToolResult(f"{type(error).__name__}: {error}", "error")

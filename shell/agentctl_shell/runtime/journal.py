@@ -9,7 +9,7 @@ from agentctl_core.inputs import Streamed
 from agentctl_core.journal.deltas import Merger
 from agentctl_core.journal.format import FORMAT, Entry, Header, LineReader, LineWriter, Position, Unreadable
 from agentctl_core.journal.restore import Restorer
-from agentctl_core.state import Live, State
+from agentctl_core.state import State, Volatile
 from agentctl_core.util.json import Json
 from agentctl_core.values import evolve
 from agentctl_shell.errors import AgentctlError, StoreError
@@ -155,8 +155,8 @@ class Journal:
         """Now and then, when the state is all that a reader would have from the lines so far."""
         if not self._snapshot_file or self._since_snapshot < snapshots.EVERY_LINES or self.is_holding:
             return
-        if state.live.active and not any(draft.text or draft.reasoning for draft in state.live.drafts.values()):
-            lasting = evolve(state, live=Live())
+        if state.volatile.active and not any(draft.text or draft.reasoning for draft in state.volatile.drafts.values()):
+            lasting = evolve(state, volatile=Volatile())
             snapshots.save(
                 self._snapshot_file, Snapshot(lasting, self._created, self._writer.position, self._writer.values)
             )

@@ -20,7 +20,7 @@ from agentctl_core.pieces import Failure
 from agentctl_core.state import ROOT, State
 from agentctl_core.util.json import Json
 from agentctl_shell.errors import StoreError
-from agentctl_shell.runtime.executor import Performer, Ports
+from agentctl_shell.runtime.executor import Executor, Ports
 from agentctl_shell.runtime.inbox import Inbox
 from agentctl_shell.runtime.journal import Journal
 
@@ -42,7 +42,7 @@ class Runner:
         self._session, self._journal, self._inbox, self._listener = session, journal, inbox, listener
         self._now = ports.now
         self._queue: asyncio.Queue[tuple[Input, bytes | None] | BaseException | None] = asyncio.Queue(QUEUE_SIZE)
-        self._performer = Performer(session, ports, self._queue.put)
+        self._executor = Executor(session, ports, self._queue.put)
         self._cancelled: asyncio.Future[CancelCause] = asyncio.get_running_loop().create_future()
         self._flush_timer: asyncio.TimerHandle | None = None
         self._may_leave: Callable[[State], bool] | None = None
@@ -60,8 +60,8 @@ class Runner:
         """Run until the core says that the run is over. Returns the `run_finished` event."""
         try:
             backlog = await self._handle(begin)
-            self._performer.watch(self._inbox.watch(self._queue.put, self.cancel))
-            while self.state.live.active:
+            self._executor.watch(self._inbox.watch(self._queue.put, self.cancel))
+            while self.state.volatile.active:
                 if backlog:
                     await asyncio.wait((backlog, self._cancelled), return_when=asyncio.FIRST_COMPLETED)
                 backlog = await self._handle(*await self._next())
@@ -75,13 +75,13 @@ class Runner:
         finally:
             if self._flush_timer:
                 self._flush_timer.cancel()
-            await self._performer.close()
+            await self._executor.close()
         assert self.state.finished
         return events.durable(self._session, self.state.clock, Record(self.state.finished, self.state.seq))
 
     async def _next(self) -> tuple[Input, bytes | None]:
-        while not self._cancelled.done() or self.state.live.cancelling:
-            if self._may_leave and not self.state.live.cancelling and self._may_leave(self.state):
+        while not self._cancelled.done() or self.state.volatile.cancelling:
+            if self._may_leave and not self.state.volatile.cancelling and self._may_leave(self.state):
                 await self._journal.flush()
                 raise Left
             match await self._queue.get():
@@ -105,9 +105,9 @@ class Runner:
         backlog = self._listener(shown) if (shown := self._events(input.at, effects)) else None
         for effect in effects:
             if isinstance(effect, Work):
-                self._performer.start(effect)
+                self._executor.start(effect)
             elif isinstance(effect, Abort):
-                self._performer.abort(effect.ticket)
+                self._executor.abort(effect.ticket)
         self._journal.keep_snapshot(state)
         with suppress(StoreError):  # a letter that stays is heard again, and counts once
             await self._inbox.acknowledge(input)

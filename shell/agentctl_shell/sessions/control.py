@@ -11,7 +11,7 @@ from agentctl_core.inputs import Amend, Cancel, CancelCause, Fork, Letter, Steer
 from agentctl_core.journal.format import Entry
 from agentctl_core.state import State
 from agentctl_core.util.json import well_formed
-from agentctl_shell.environment import Host, now
+from agentctl_shell.environment import Environment, now
 from agentctl_shell.errors import SessionBusy, Unavailable
 from agentctl_shell.models.providers import secrets
 from agentctl_shell.redaction import Redactor
@@ -27,21 +27,21 @@ PATIENCE_S = 15.0
 POLL_S = 0.02
 
 
-def _redactor(host: Host) -> Redactor:
+def _redactor(environment: Environment) -> Redactor:
     """For what waits in the inbox. The runner redacts it again, with the keys that only it knows."""
-    return Redactor(secrets(host.env, {}))
+    return Redactor(secrets(environment.env, {}))
 
 
-async def steer(host: Host, session: str, message: str) -> bool:
+async def steer(environment: Environment, session: str, message: str) -> bool:
     """Leave a message for the next turn boundary, of this run or a later one. Returns whether one is coming."""
-    text = _redactor(host).text(well_formed(request.check_message(message)))
-    await post(host.store, session, Steer(now(), "", text))
-    return await host.store.is_held(session) or bool(await submissions.pending(host.store, session))
+    text = _redactor(environment).text(well_formed(request.check_message(message)))
+    await post(environment.store, session, Steer(now(), "", text))
+    return await environment.store.is_held(session) or bool(await submissions.pending(environment.store, session))
 
 
-async def cancel(host: Host, session: str, cause: CancelCause = "cancel") -> str:
+async def cancel(environment: Environment, session: str, cause: CancelCause = "cancel") -> str:
     """Stop the session, running or not. Returns the status that it is left with."""
-    store, letter, give_up = host.store, None, time.monotonic() + PATIENCE_S
+    store, letter, give_up = environment.store, None, time.monotonic() + PATIENCE_S
     while time.monotonic() < give_up:
         try:
             lease = await store.acquire(session)
@@ -54,34 +54,34 @@ async def cancel(host: Host, session: str, cause: CancelCause = "cancel") -> str
         try:
             if letter:
                 await store.discard(session, letter)
-            return await _cancel_idle(host, session, cause, lease)  # its run may have paused or died first
+            return await _cancel_idle(environment, session, cause, lease)  # its run may have paused or died first
         finally:
             await lease.release()
     raise Unavailable(f"Session {session!r} has been told to stop, but its process has not done so yet.")
 
 
-async def _cancel_idle(host: Host, session: str, cause: CancelCause, lease: Lease) -> str:
-    submission = await submissions.pending(host.store, session)
+async def _cancel_idle(environment: Environment, session: str, cause: CancelCause, lease: Lease) -> str:
+    submission = await submissions.pending(environment.store, session)
     order = Order(session, {})
-    if submission and not (await submissions.progress(host.store, submission)).has_begun:
+    if submission and not (await submissions.progress(environment.store, submission)).has_begun:
         order = submission.order({})  # so that its message is in the journal, for a resume
-    outcome = await Run(host, order._replace(cancel=True, cause=cause), lambda _: None).go(lease)
+    outcome = await Run(environment, order._replace(cancel=True, cause=cause), lambda _: None).go(lease)
     if submission:
-        await submissions.close(host.store, lease, submission)
+        await submissions.close(environment.store, lease, submission)
     return str(outcome.finished["status"])
 
 
-async def record_ruling(host: Host, session: str, ruling: Ruling) -> Literal["recorded", "delivered"]:
+async def record_ruling(environment: Environment, session: str, ruling: Ruling) -> Literal["recorded", "delivered"]:
     """Store a decision without going on. A process that holds the session gets it, and goes on by itself."""
-    store = host.store
+    store = environment.store
     try:
         lease = await store.acquire(session)
     except SessionBusy:
-        letters = request.decisions(ruling, session, (await load(store, session)).state, _redactor(host))
+        letters = request.decisions(ruling, session, (await load(store, session)).state, _redactor(environment))
         return "delivered" if await _deliver(store, session, letters) else "recorded"
     try:
         stored = await load(store, session)
-        amend = Amend(now(), request.decisions(ruling, session, stored.state, _redactor(host)))
+        amend = Amend(now(), request.decisions(ruling, session, stored.state, _redactor(environment)))
         assert stored.header, "a session with reviews has a header"
         journal = Journal(lease, stored.header, stored)
         state = await write_step(journal, stored.state, amend)

@@ -6,25 +6,25 @@ from typing import Any
 
 from agentctl_core.settings import ToolSpec
 from agentctl_shell.config import build_settings, load_options
-from agentctl_shell.environment import Host
+from agentctl_shell.environment import Environment
 from agentctl_shell.models.providers import default_model
 from agentctl_shell.sessions.setup import model_client, redactor_for
 from agentctl_shell.tools.registry import Site, open_toolbox
 
 
-async def offered_tools(host: Host, given: Mapping[str, Any]) -> tuple[ToolSpec, ...]:
-    options = load_options(given, env=host.env, cwd=host.cwd, notify=host.notify)
+async def offered_tools(environment: Environment, given: Mapping[str, Any]) -> tuple[ToolSpec, ...]:
+    options = load_options(given, env=environment.env, cwd=environment.cwd, notify=environment.notify)
     async with AsyncExitStack() as stack:
-        toolbox = await open_toolbox(Site(host, options, redactor_for(host, options)), stack)
+        toolbox = await open_toolbox(Site(environment, options, redactor_for(environment, options)), stack)
         catalog = [tool.spec for tool in toolbox.tools]
-    return build_settings(options, model="", catalog=catalog, prompt="", previous=None, notify=host.notify).tools
+    return build_settings(options, model="", catalog=catalog, prompt="", previous=None, notify=environment.notify).tools
 
 
-async def provider_models(host: Host, given: Mapping[str, Any], provider: str | None) -> list[str]:
-    chosen = load_options(given, env=host.env, cwd=host.cwd, notify=host.notify)
-    model = chosen.model or (f"{provider}/" if provider else default_model(host.env))
+async def provider_models(environment: Environment, given: Mapping[str, Any], provider: str | None) -> list[str]:
+    chosen = load_options(given, env=environment.env, cwd=environment.cwd, notify=environment.notify)
+    model = chosen.model or (f"{provider}/" if provider else default_model(environment.env))
     if provider and "base_url" in given:  # then the URL is that provider's, whatever model is configured
         model = f"{provider}/"
     provider = provider or model.partition("/")[0]
-    async with model_client(host, chosen, redactor_for(host, chosen), model=model) as client:
+    async with model_client(environment, chosen, redactor_for(environment, chosen), model=model) as client:
         return [f"{provider}/{name}" for name in await client.list_models(provider)]

@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 from agentctl_shell import telemetry
 from agentctl_shell.config import Options, load_options
-from agentctl_shell.environment import Host
+from agentctl_shell.environment import Environment
 from agentctl_shell.errors import AgentctlError, Unavailable
 from agentctl_shell.http.errors import shown_url
 from agentctl_shell.models import providers
@@ -28,97 +28,101 @@ EXTRAS = {
 }  # fmt: skip
 
 
-class Finding(NamedTuple):
+class Diagnosis(NamedTuple):
     check: str
     status: Literal["pass", "fail", "inconclusive"]
     detail: str
     remedy: str = ""
 
 
-def diagnose(given: Mapping[str, Any]) -> list[Finding]:
+def diagnose(given: Mapping[str, Any]) -> list[Diagnosis]:
     notices: list[str] = []
-    host = Host(MemoryStore(), os.environ, Path.cwd(), notices.append)
+    environment = Environment(MemoryStore(), os.environ, Path.cwd(), notices.append)
     try:
-        options = load_options(given, env=host.env, cwd=host.cwd, notify=notices.append)
+        options = load_options(given, env=environment.env, cwd=environment.cwd, notify=notices.append)
     except AgentctlError as error:
-        return [Finding("config", "fail", str(error), "Mend it, then run doctor again for the other checks.")]
+        return [Diagnosis("config", "fail", str(error), "Mend it, then run doctor again for the other checks.")]
     files = ", ".join(str(path) for path in options.config_files if path.is_file()) or "no config file"
-    config = Finding("config", "inconclusive" if notices else "pass", files, " ".join(notices))
-    findings = [config, *asyncio.run(_live_checks(host, options, given)), _extras(host, options)]
-    redactor = redactor_for(host, options)
+    config = Diagnosis("config", "inconclusive" if notices else "pass", files, " ".join(notices))
+    findings = [config, *asyncio.run(_live_checks(environment, options, given)), _extras(environment, options)]
+    redactor = redactor_for(environment, options)
     return [each._replace(detail=redactor.text(each.detail)) for each in findings]
 
 
-async def _live_checks(host: Host, options: Options, given: Mapping[str, Any]) -> list[Finding]:
+async def _live_checks(environment: Environment, options: Options, given: Mapping[str, Any]) -> list[Diagnosis]:
     return [
-        *await _model(host, options),
-        *_fallback(host, options),
-        await _tools(host, given),
-        *await _store(host, options),
+        *await _model(environment, options),
+        *_fallback(environment, options),
+        await _tools(environment, given),
+        *await _store(environment, options),
     ]
 
 
-async def _model(host: Host, options: Options) -> list[Finding]:
+async def _model(environment: Environment, options: Options) -> list[Diagnosis]:
     try:
-        model = options.model or providers.default_model(host.env)
-        endpoint = providers.resolve(model, base_url=options.base_url, providers=options.providers, env=host.env)
+        model = options.model or providers.default_model(environment.env)
+        endpoint = providers.resolve(model, base_url=options.base_url, providers=options.providers, env=environment.env)
     except AgentctlError as error:
-        unchecked = Finding("provider", "inconclusive", "not tried", "Mend the model's name or its key first.")
-        return [Finding("key", "fail", str(error), "Set a provider's key, or choose a model with -m."), unchecked]
-    key = Finding(
+        unchecked = Diagnosis("provider", "inconclusive", "not tried", "Mend the model's name or its key first.")
+        return [Diagnosis("key", "fail", str(error), "Set a provider's key, or choose a model with -m."), unchecked]
+    key = Diagnosis(
         "key", "pass", f"{model}: {'a key is set' if endpoint.key else 'no key is set, and the server may need none'}"
     )
     if providers.is_local(model):
         return [
             key,
-            Finding("provider", "inconclusive", "the local server starts with a run", "Try: agentctl run -m local Hi"),
+            Diagnosis(
+                "provider", "inconclusive", "the local server starts with a run", "Try: agentctl run -m local Hi"
+            ),
         ]
-    return [key, await _provider(host, options, model, shown_url(endpoint.base_url))]
+    return [key, await _provider(environment, options, model, shown_url(endpoint.base_url))]
 
 
-def _fallback(host: Host, options: Options) -> list[Finding]:
+def _fallback(environment: Environment, options: Options) -> list[Diagnosis]:
     """Only its name and key: a run refuses to start without them."""
     if not (model := options.fallback_model):
         return []
     try:
-        is_same = model.partition("/")[0] == (options.model or providers.default_model(host.env)).partition("/")[0]
+        is_same = (
+            model.partition("/")[0] == (options.model or providers.default_model(environment.env)).partition("/")[0]
+        )
         base_url = options.base_url if is_same else None
-        providers.resolve(model, base_url=base_url, providers=options.providers, env=host.env)
+        providers.resolve(model, base_url=base_url, providers=options.providers, env=environment.env)
     except AgentctlError as error:
-        return [Finding("fallback", "fail", str(error), "Mend it, or take fallback_model out of the config.")]
-    return [Finding("fallback", "pass", f"{model} is set up")]
+        return [Diagnosis("fallback", "fail", str(error), "Mend it, or take fallback_model out of the config.")]
+    return [Diagnosis("fallback", "pass", f"{model} is set up")]
 
 
-async def _provider(host: Host, options: Options, model: str, url: str) -> Finding:
+async def _provider(environment: Environment, options: Options, model: str, url: str) -> Diagnosis:
     provider, _, name = model.partition("/")
-    async with model_client(host, options, redactor_for(host, options), model=model) as client:
+    async with model_client(environment, options, redactor_for(environment, options), model=model) as client:
         started = time.perf_counter()
         try:
             names = await client.list_models(provider)
         except Unavailable as error:
-            return Finding("provider", "fail", str(error), "Check the URL, the network and any proxy, or try later.")
+            return Diagnosis("provider", "fail", str(error), "Check the URL, the network and any proxy, or try later.")
         except NoModelList:
-            return Finding("provider", "inconclusive", f"{url} has no list of models", "Check the URL, or try a run.")
+            return Diagnosis("provider", "inconclusive", f"{url} has no list of models", "Check the URL, or try a run.")
         except AgentctlError as error:
-            return Finding("provider", "fail", str(error), "Check the key and the base URL.")
+            return Diagnosis("provider", "fail", str(error), "Check the key and the base URL.")
     answered = f"{url} listed {len(names)} models in {(time.perf_counter() - started) * 1000:.0f} ms"
     if name.removeprefix("models/") in names or f"{name}:latest" in names:  # as Gemini and Ollama let one write it
-        return Finding("provider", "pass", answered)
-    return Finding("provider", "inconclusive", f"{answered}, but not {name}", "`agentctl models` lists their names.")
+        return Diagnosis("provider", "pass", answered)
+    return Diagnosis("provider", "inconclusive", f"{answered}, but not {name}", "`agentctl models` lists their names.")
 
 
-async def _tools(host: Host, given: Mapping[str, Any]) -> Finding:
+async def _tools(environment: Environment, given: Mapping[str, Any]) -> Diagnosis:
     try:
-        return Finding("tools", "pass", f"{len(await offered_tools(host, given))} on offer")
+        return Diagnosis("tools", "pass", f"{len(await offered_tools(environment, given))} on offer")
     except AgentctlError as error:
-        return Finding("tools", "fail", str(error), "Mend that tool or server, or take it out of the config.")
+        return Diagnosis("tools", "fail", str(error), "Mend that tool or server, or take it out of the config.")
 
 
-async def _store(host: Host, options: Options) -> list[Finding]:
+async def _store(environment: Environment, options: Options) -> list[Diagnosis]:
     """A lease, a letter written durably and read back: all gone with the lease, since nothing is journalled."""
     probe = f"doctor-{os.urandom(8).hex()}"
     try:
-        store = open_store(options.store, host.env)
+        store = open_store(options.store, environment.env)
         try:
             lease = await store.acquire(probe, create=True)
             try:
@@ -127,12 +131,12 @@ async def _store(host: Host, options: Options) -> list[Finding]:
             finally:
                 await lease.release()
             check = getattr(store, "diagnose", None)
-            persistence = [Finding("persistence", *await check())] if check else []
+            persistence = [Diagnosis("persistence", *await check())] if check else []
         finally:
             await store.close()
     except AgentctlError as error:
-        return [Finding("store", "fail", str(error), "Mend it, or name another with --store or AGENTCTL_HOME.")]
-    return [Finding("store", "pass", f"{getattr(store, 'root', 'the store')} locks, writes and syncs"), *persistence]
+        return [Diagnosis("store", "fail", str(error), "Mend it, or name another with --store or AGENTCTL_HOME.")]
+    return [Diagnosis("store", "pass", f"{getattr(store, 'root', 'the store')} locks, writes and syncs"), *persistence]
 
 
 def _is_installed(module: str) -> bool:
@@ -141,18 +145,18 @@ def _is_installed(module: str) -> bool:
     return False
 
 
-def _extras(host: Host, options: Options) -> Finding:
+def _extras(environment: Environment, options: Options) -> Diagnosis:
     needs = {
         "local": providers.is_local(options.model or ""),
         "mcp": bool(options.mcp_servers),
-        "otel": telemetry.is_wanted(host.env),
+        "otel": telemetry.is_wanted(environment.env),
         "redis": (options.store or "").startswith("redis"),
         "a2a": any("url" in agent for agent in options.agents.values()),
     }
     absent = [extra for extra, module in EXTRAS.items() if not _is_installed(module)]
     if missing := ",".join(extra for extra in absent if needs.get(extra)):
-        return Finding("extras", "fail", f"needed and missing: {missing}", f'In a clone: pip install ".[{missing}]"')
+        return Diagnosis("extras", "fail", f"needed and missing: {missing}", f'In a clone: pip install ".[{missing}]"')
     installed = ", ".join(extra for extra in EXTRAS if extra not in absent) or "none"
-    return Finding(
+    return Diagnosis(
         "extras", "pass", f"installed: {installed}" + (f"; not needed: {', '.join(absent)}" if absent else "")
     )

@@ -9,7 +9,7 @@ from agentctl_core.journal.format import Entry, numbered
 from agentctl_core.journal.restore import Restorer
 from agentctl_core.state import State
 from agentctl_shell.config import load_options
-from agentctl_shell.environment import Host, now
+from agentctl_shell.environment import Environment, now
 from agentctl_shell.errors import UsageError
 from agentctl_shell.runtime.fixtures import check_writable
 from agentctl_shell.runtime.journal import DamagedJournal, Journal, JournalReader, Stored
@@ -49,13 +49,17 @@ async def fork(
         await lease.release()
 
 
-async def rehearse(host: Host, order: Order, lease: Lease, state: State) -> None:
+async def rehearse(environment: Environment, order: Order, lease: Lease, state: State) -> None:
     """Set the order's run up and drop it, so that a wrong option is found before the fork's id is spent."""
-    host = host._replace(notify=lambda _: None)  # the run gives the notices
+    environment = environment._replace(notify=lambda _: None)  # the run gives the notices
     options = load_options(
-        order.given, env=host.env, cwd=host.cwd, notify=host.notify, remembered=state.settings.options
+        order.given,
+        env=environment.env,
+        cwd=environment.cwd,
+        notify=environment.notify,
+        remembered=state.settings.options,
     )
-    site = Site(host, options, setup.redactor_for(host, options), order.session, lease.scratch)
+    site = Site(environment, options, setup.redactor_for(environment, options), order.session, lease.scratch)
     async with AsyncExitStack() as stack:
         await setup.assemble(site, lease, stack, prompt="", previous=state.settings, keep_raw=False)
     if order.record:

@@ -15,7 +15,7 @@ from agentctl_core.state import State
 from agentctl_core.util.json import Json
 from agentctl_shell import telemetry
 from agentctl_shell.config import load_options
-from agentctl_shell.environment import Host, now
+from agentctl_shell.environment import Environment, now
 from agentctl_shell.errors import AgentctlError, StoreError, UsageError
 from agentctl_shell.runtime import snapshots
 from agentctl_shell.runtime.inbox import Inbox
@@ -46,7 +46,7 @@ def is_quiet(state: State) -> bool:
     """Whether a process on any host can go on from here without a doubt."""
     calls = (call for agent in state.agents.values() for call in agent.calls)
     is_changing = any(call.stage == "running" and call.effect != "read" and not call.child for call in calls)
-    return not is_changing and not any(ticket.kind == "hook" for ticket in state.live.tickets.values())
+    return not is_changing and not any(ticket.kind == "hook" for ticket in state.volatile.tickets.values())
 
 
 class Cancellable(Protocol):
@@ -55,14 +55,14 @@ class Cancellable(Protocol):
     async def go(self) -> Outcome: ...
 
 
-Driver = Callable[[Host, Order, Listener], Cancellable]  # `Run`, or one that has workers do the same
+Driver = Callable[[Environment, Order, Listener], Cancellable]  # `Run`, or one that has workers do the same
 
 
 class Run:
     """`await run.go()` once. `cancel` may be called at any time, from the same event loop."""
 
-    def __init__(self, host: Host, order: Order, listener: Listener) -> None:
-        self._host, self._order, self._listener = host, order, listener
+    def __init__(self, environment: Environment, order: Order, listener: Listener) -> None:
+        self._environment, self._order, self._listener = environment, order, listener
         self._runner: Runner | None = None
         self._setting_up: asyncio.Timeout | None = None
         self._cause: CancelCause | None = None
@@ -87,17 +87,17 @@ class Run:
 
     async def go(self, lease: Lease | None = None) -> Outcome:
         """Raises AgentctlError or NeverBegan only before the first event. A lease that is given is not released."""
-        host, order = self._host, self._order
+        environment, order = self._environment, self._order
         async with AsyncExitStack() as stack:
             if not lease:
-                lease = await host.store.acquire(order.session, create=order.start)
+                lease = await environment.store.acquire(order.session, create=order.start)
                 stack.push_async_callback(lease.release)
-            stored = await load(host.store, order.session, snapshots.read(lease.scratch / SNAPSHOT))
+            stored = await load(environment.store, order.session, snapshots.read(lease.scratch / SNAPSHOT))
             if order.start:
-                request.check_same_start(order, stored, host)
+                request.check_same_start(order, stored, environment)
             elif not stored.state.seq:
                 raise UsageError(f"Session {order.session!r} ended before it began. Repeat its `agentctl run` command.")
-            has_letters = bool(await host.store.letters(order.session))
+            has_letters = bool(await environment.store.letters(order.session))
             if stored.finished and not order.ruling and request.is_settled(order, stored, has_letters):
                 return await self._repeat(stored, stored.finished, stack)
             runner, begin = await self._cancellably_set_up(lease, stored, stack)
@@ -122,7 +122,9 @@ class Run:
         if folder and state.artifacts:
             from agentctl_shell.sessions.artifacts import save_all
 
-            await save_all(self._host.store, self._order.session, self._host.cwd / os.path.expanduser(folder))
+            await save_all(
+                self._environment.store, self._order.session, self._environment.cwd / os.path.expanduser(folder)
+            )
 
     async def _cancellably_set_up(self, lease: Lease, stored: Stored, stack: AsyncExitStack) -> tuple[Runner, Begin]:
         try:
@@ -139,19 +141,19 @@ class Run:
         return runner, begin
 
     async def _set_up(self, lease: Lease, stored: Stored, stack: AsyncExitStack) -> tuple[Runner, Begin]:
-        host, order, state = self._host, self._order, stored.state
+        environment, order, state = self._environment, self._order, stored.state
         previous = state.settings if state.seq else None
         options = load_options(
             order.given,
-            env=host.env,
-            cwd=host.cwd,
-            notify=host.notify,
+            env=environment.env,
+            cwd=environment.cwd,
+            notify=environment.notify,
             remembered=order.remembered or (previous.options if previous else None),
             check_paths=not order.cancel,  # a session can be cancelled from any machine
         )
-        site = Site(host, options, setup.redactor_for(host, options), order.session, lease.scratch)
+        site = Site(environment, options, setup.redactor_for(environment, options), order.session, lease.scratch)
         prompt = None if order.start and previous else order.prompt(site.redactor)
-        inbox = Inbox(host.store, order.session, now, site.redactor)
+        inbox = Inbox(environment.store, order.session, now, site.redactor)
         letters = self._letters(await inbox.take(), site, state)
         if order.cancel:
             settings = previous or Settings(options.model or "", str(options.workspace), options=options.remembered())
@@ -161,10 +163,10 @@ class Run:
             settings, ports = await setup.assemble(
                 site, lease, stack, prompt=task.text if task else "", previous=previous, keep_raw=bool(order.record)
             )
-        header = order.header()._replace(trace=telemetry.traceparent(host.env))
-        snapshot_file = lease.scratch / SNAPSHOT if host.store.durable else None
+        header = order.header()._replace(trace=telemetry.traceparent(environment.env))
+        snapshot_file = lease.scratch / SNAPSHOT if environment.store.durable else None
         journal = Journal(lease, header, stored, await self._open_fixture(stack), snapshot_file)
-        listener = await telemetry.traced(self._listener, host, order.session, stored)
+        listener = await telemetry.traced(self._listener, environment, order.session, stored)
         begin = Begin(
             at=now(),
             seed=os.urandom(16).hex(),
@@ -189,7 +191,7 @@ class Run:
         return (*letters, Cancel(now(), order.cause)) if order.cancel else tuple(letters)
 
     def _reviewer(self) -> Literal["later", "present", "nobody"]:
-        return "present" if self._host.reviewer else "later" if self._host.store.durable else "nobody"
+        return "present" if self._environment.reviewer else "later" if self._environment.store.durable else "nobody"
 
     async def _open_fixture(self, stack: AsyncExitStack) -> Callable[[Entry], None] | None:
         """A fixture is whole: it begins with what the session did before this run."""
@@ -198,7 +200,7 @@ class Run:
         from agentctl_shell.runtime.fixtures import fixture_file
 
         fixture = stack.enter_context(fixture_file(self._order.record, self._order.session))
-        await fixture.add_stored(self._host.store, self._order.session)
+        await fixture.add_stored(self._environment.store, self._order.session)
         return fixture.add
 
 

@@ -1,7 +1,7 @@
 """Running a submitted session in this process, with whatever waits for a worker."""
 
 from agentctl_core.inputs import CancelCause
-from agentctl_shell.environment import Host
+from agentctl_shell.environment import Environment
 from agentctl_shell.errors import SessionBusy
 from agentctl_shell.runtime.runner import Listener
 from agentctl_shell.sessions import submissions
@@ -11,8 +11,8 @@ from agentctl_shell.sessions.submissions import Submission
 
 
 class RunHere:
-    def __init__(self, host: Host, order: Order, listener: Listener) -> None:
-        self._host, self._order, self._listener = host, order, listener
+    def __init__(self, environment: Environment, order: Order, listener: Listener) -> None:
+        self._environment, self._order, self._listener = environment, order, listener
         self._run: Run | None = None
         self._cause: CancelCause | None = None
 
@@ -22,13 +22,13 @@ class RunHere:
             self._run.cancel(cause)
 
     async def go(self) -> Outcome:
-        store, order = self._host.store, self._order
+        store, order = self._environment.store, self._order
         lease = await store.acquire(order.session)
         try:
             queued = await submissions.pending(store, order.session)
             if queued and not (await submissions.progress(store, queued)).has_begun:
                 order = _joined(order, queued)
-            self._run = Run(self._host, order, self._listener)
+            self._run = Run(self._environment, order, self._listener)
             if self._cause:
                 self._run.cancel(self._cause)
             outcome = await self._run.go(lease)

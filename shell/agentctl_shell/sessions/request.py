@@ -11,7 +11,7 @@ from agentctl_core.state import State
 from agentctl_core.util.json import Json, well_formed
 from agentctl_core.util.text import derive
 from agentctl_shell.config import named_workspace
-from agentctl_shell.environment import Host, now
+from agentctl_shell.environment import Environment, now
 from agentctl_shell.errors import UsageError
 from agentctl_shell.redaction import Redactor
 from agentctl_shell.runtime.journal import Stored
@@ -63,7 +63,7 @@ def check_message(text: str) -> str:
     return text
 
 
-def check_same_start(order: Order, stored: Stored, host: Host) -> None:
+def check_same_start(order: Order, stored: Stored, environment: Environment) -> None:
     """A repeated `run --id` must be the same run."""
     if not stored.header:
         return
@@ -72,12 +72,12 @@ def check_same_start(order: Order, stored: Stored, host: Host) -> None:
         raise UsageError(
             f"Session {session!r} began with another prompt. Use another --id, or `agentctl resume {session} MESSAGE`."
         )
-    workspace = named_workspace((order.remembered or order.given).get("workspace"), host.env, host.cwd)
+    workspace = named_workspace((order.remembered or order.given).get("workspace"), environment.env, environment.cwd)
     remembered = stored.state.settings.workspace
     if stored.state.seq and str(workspace) != remembered:
         raise UsageError(f"Session {session!r} began in another workspace, {remembered}. Use another --id, or -C.")
     if stored.header.context != header.context:
-        host.notify(f"Session {session!r} began with other piped context or images; it keeps those.")
+        environment.notify(f"Session {session!r} began with other piped context or images; it keeps those.")
 
 
 def is_settled(order: Order, stored: Stored, has_letters: bool) -> bool:

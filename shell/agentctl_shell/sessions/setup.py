@@ -11,7 +11,7 @@ from agentctl_core.util.json import well_formed
 from agentctl_core.values import evolve, map_strings
 from agentctl_shell import paths, telemetry
 from agentctl_shell.config import Options, build_settings
-from agentctl_shell.environment import Host, now
+from agentctl_shell.environment import Environment, now
 from agentctl_shell.errors import UsageError
 from agentctl_shell.models import providers
 from agentctl_shell.ports import Received
@@ -26,18 +26,18 @@ if TYPE_CHECKING:
 _OWN_SECRETS = ("AGENTCTL_SERVE_TOKEN", "TEMPORAL_API_KEY")
 
 
-def redactor_for(host: Host, options: Options) -> Redactor:
+def redactor_for(environment: Environment, options: Options) -> Redactor:
     tokens = (*_OWN_SECRETS, *(agent["token_env"] for agent in options.agents.values() if "token_env" in agent))
-    keys = [*providers.secrets(host.env, options.providers), *telemetry.header_values(host.env)]
+    keys = [*providers.secrets(environment.env, options.providers), *telemetry.header_values(environment.env)]
     if options.mcp_servers:
         from agentctl_shell.tools.mcp.variables import keys_of
 
-        keys = [*keys, *keys_of(options.mcp_servers, host.env)]
-    return Redactor([*keys, *options.secrets, *(host.env.get(name, "") for name in tokens)])
+        keys = [*keys, *keys_of(options.mcp_servers, environment.env)]
+    return Redactor([*keys, *options.secrets, *(environment.env.get(name, "") for name in tokens)])
 
 
 def model_client(
-    host: Host, options: Options, redactor: Redactor, *, model: str, keep_raw: bool = False
+    environment: Environment, options: Options, redactor: Redactor, *, model: str, keep_raw: bool = False
 ) -> "ModelClient":
     from agentctl_shell.models.client import ModelClient
 
@@ -46,26 +46,30 @@ def model_client(
         base_url=options.base_url,
         providers=options.providers,
         prices=options.prices,
-        env=host.env,
+        env=environment.env,
         redactor=redactor,
-        notify=host.notify,
+        notify=environment.notify,
         keep_raw=keep_raw,
-        cache_folder=paths.state_dir(host.env) / "replies" if host.store.durable else None,
+        cache_folder=paths.state_dir(environment.env) / "replies" if environment.store.durable else None,
     )
 
 
 async def assemble(
     site: Site, lease: Lease, stack: AsyncExitStack, *, prompt: str, previous: Settings | None, keep_raw: bool
 ) -> tuple[Settings, Ports]:
-    host, options, redactor = site.host, site.options, site.redactor
-    model = options.model or providers.default_model(host.env)
-    models = await stack.enter_async_context(model_client(host, options, redactor, model=model, keep_raw=keep_raw))
+    environment, options, redactor = site.environment, site.options, site.redactor
+    model = options.model or providers.default_model(environment.env)
+    models = await stack.enter_async_context(
+        model_client(environment, options, redactor, model=model, keep_raw=keep_raw)
+    )
     models.check(model)
     toolbox = await open_toolbox(site, stack)
     if previous:
         from agentctl_shell.tools.python.absence import check_nothing_is_lost
 
-        check_nothing_is_lost(previous, options, [tool.spec.name for tool in toolbox.tools], toolbox.hooks, host.notify)
+        check_nothing_is_lost(
+            previous, options, [tool.spec.name for tool in toolbox.tools], toolbox.hooks, environment.notify
+        )
     settings = build_settings(
         options,
         model=model,
@@ -73,12 +77,12 @@ async def assemble(
         hooks=toolbox.python_hooks,
         prompt=prompt,
         previous=previous,
-        notify=host.notify,
+        notify=environment.notify,
     )
     _check_models(settings, models)
     await models.warm(model)
     tools = {tool.spec.name: tool for tool in toolbox.tools}
-    ports = Ports(models, tools, toolbox.hooks, host.reviewer, redactor, lease.scratch, lease.place, now)
+    ports = Ports(models, tools, toolbox.hooks, environment.reviewer, redactor, lease.scratch, lease.place, now)
     # A key may have found its way into AGENTS.md, a system prompt or a tool's description.
     return map_strings(settings, lambda text: redactor.text(well_formed(text))), ports
 

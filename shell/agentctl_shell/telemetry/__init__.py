@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from agentctl_shell.environment import Host
+from agentctl_shell.environment import Environment
 from agentctl_shell.runtime.journal import Stored
 from agentctl_shell.runtime.runner import Listener
 
@@ -39,10 +39,10 @@ def header_values(env: Mapping[str, str]) -> list[str]:
     return [*written, *sent, *(value.partition(" ")[2] for value in sent)]  # the last without "Bearer"
 
 
-async def traced(listener: Listener, host: Host, session: str, stored: Stored) -> Listener:
+async def traced(listener: Listener, environment: Environment, session: str, stored: Stored) -> Listener:
     """The listener, with tracing added if the environment asks for it."""
-    if not is_wanted(host.env):
+    if not is_wanted(environment.env):
         return listener
     from agentctl_shell.telemetry.listener import with_tracing
 
-    return await with_tracing(listener, host, session, stored)
+    return await with_tracing(listener, environment, session, stored)

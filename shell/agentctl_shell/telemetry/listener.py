@@ -5,7 +5,7 @@ import logging
 from contextlib import suppress
 
 from agentctl_core.util.json import Json
-from agentctl_shell.environment import Host
+from agentctl_shell.environment import Environment
 from agentctl_shell.runtime.journal import Stored
 from agentctl_shell.runtime.runner import Listener
 from agentctl_shell.sessions.events import stored_events
@@ -16,18 +16,18 @@ _CONTENT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 _told: set[str] = set()
 
 
-async def with_tracing(listener: Listener, host: Host, session: str, stored: Stored) -> Listener:
+async def with_tracing(listener: Listener, environment: Environment, session: str, stored: Stored) -> Listener:
     def tell_once(notice: str) -> None:
         if notice not in _told:  # a server runs many sessions
             _told.add(notice)
-            host.notify(notice)
+            environment.notify(notice)
 
     if not (log := logging.getLogger("opentelemetry")).handlers:  # the SDK may complain as it is imported
-        log.addHandler(logging.StreamHandler() if host.env.get("AGENTCTL_DEBUG") else logging.NullHandler())
+        log.addHandler(logging.StreamHandler() if environment.env.get("AGENTCTL_DEBUG") else logging.NullHandler())
     try:
         from agentctl_shell.telemetry import exporter
 
-        pipeline = exporter.pipeline_for(host.env, tell_once)
+        pipeline = exporter.pipeline_for(environment.env, tell_once)
     except ImportError:
         remedy = 'Install it from a clone of agentctl with: pip install ".[otel]"'
         tell_once(f"An OTLP endpoint is set, but tracing needs agentctl's `otel` extra. {remedy}")
@@ -36,11 +36,11 @@ async def with_tracing(listener: Listener, host: Host, session: str, stored: Sto
         tell_once(f"Tracing is off: the exporter can't start ({type(error).__name__}). Check the OTEL_* variables.")
         return listener
 
-    with_content = host.env.get(_CONTENT, "").strip().lower() in ("true", "span_only", "span_and_event")
-    first_caller = stored.header.trace if stored.header else traceparent(host.env)
-    spans = Spans(first_caller, traceparent(host.env), with_content=with_content)
+    with_content = environment.env.get(_CONTENT, "").strip().lower() in ("true", "span_only", "span_and_event")
+    first_caller = stored.header.trace if stored.header else traceparent(environment.env)
+    spans = Spans(first_caller, traceparent(environment.env), with_content=with_content)
     if stored.state.seq:  # earlier runs have sent what they ended, and this one may end what they left open
-        async for event in stored_events(host.store, session):
+        async for event in stored_events(environment.store, session):
             spans.add(event)
 
     def listen(events: list[Json]) -> "asyncio.Future[None] | None":

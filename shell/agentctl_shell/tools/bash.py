@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from agentctl_core.effects import Execute
 from agentctl_core.inputs import Finding
-from agentctl_core.messages import Result
+from agentctl_core.messages import ToolResult
 from agentctl_core.settings import ToolSpec
 from agentctl_core.util.json import dumps
 from agentctl_shell.ports import CallContext, Tool
@@ -37,7 +37,7 @@ class _SupervisedTool(Tool):
 
         launcher.prepare()
 
-    async def recover(self, call: Execute, context: CallContext) -> Result | Finding:
+    async def recover(self, call: Execute, context: CallContext) -> ToolResult | Finding:
         from agentctl_shell.process import supervised_call
 
         return await supervised_call.recover(call, context, self._launch)
@@ -61,7 +61,7 @@ class BashTool(_SupervisedTool):
         subject="command",
     )
 
-    async def run(self, call: Execute, context: CallContext) -> Result:
+    async def run(self, call: Execute, context: CallContext) -> ToolResult:
         from agentctl_shell.process import supervised_call
 
         timeout = min(call.timeout, call.input.get("timeout") or call.timeout)
@@ -80,7 +80,7 @@ class ProgramTool(_SupervisedTool):
         self.spec = spec
         self._argv = tuple(command)
 
-    async def run(self, call: Execute, context: CallContext) -> Result:
+    async def run(self, call: Execute, context: CallContext) -> ToolResult:
         from agentctl_shell.process import supervised_call
 
         command = supervised_call.Command(self._argv, call.timeout, stdin=dumps(call.input) + b"\n")

@@ -10,7 +10,7 @@ from agentctl_core.settings import Hook, ToolSpec
 from agentctl_core.util.json import Json
 from agentctl_shell import paths
 from agentctl_shell.config import Options, hook_commands, skill_folders
-from agentctl_shell.environment import Host
+from agentctl_shell.environment import Environment
 from agentctl_shell.errors import UsageError
 from agentctl_shell.ports import Tool
 from agentctl_shell.redaction import Redactor
@@ -34,7 +34,7 @@ class Toolbox(NamedTuple):
 class Site(NamedTuple):
     """Where the tools work."""
 
-    host: Host
+    environment: Environment
     options: Options
     redactor: Redactor
     session: str = ""  # none when the tools are only being listed
@@ -45,12 +45,12 @@ def local_tools(site: Site) -> list[Tool]:
     """The tools that start nothing until they are called."""
     options, launch = site.options, _launch(site, _sandbox(site))
     readable = (*skill_folders(options), *([site.scratch] if site.scratch else ()))
-    protected = (*_own_folders(site.host), *options.config_files)
+    protected = (*_own_folders(site.environment), *options.config_files)
     workspace = Workspace(options.workspace, options.add_dir, protected, readable, site.redactor)
     return [
         *file_tools(workspace),
         BashTool(launch),
-        *artifact_tools(site.host.store, site.session, workspace),
+        *artifact_tools(site.environment.store, site.session, workspace),
         *(ProgramTool(_program_spec(name, each), each["command"], launch) for name, each in options.programs.items()),
     ]
 
@@ -60,28 +60,30 @@ def remote_tools(site: Site) -> list[Tool]:
         return []
     from agentctl_shell.tools.a2a.tool import DelegateTool
 
-    return [DelegateTool(site.options, site.host.env)]
+    return [DelegateTool(site.options, site.environment.env)]
 
 
 async def open_toolbox(site: Site, stack: AsyncExitStack) -> Toolbox:
     """Whatever has to be started for the tools stops when the stack closes."""
-    host, options = site.host, site.options
+    environment, options = site.environment, site.options
     tools = local_tools(site)
     python_hooks: list[tuple[Hook, HookRunner]] = []
-    if host.functions or options.tools_from or has_plugins():
+    if environment.functions or options.tools_from or has_plugins():
         from agentctl_shell.tools.python.gathering import gather
 
-        if host.divert_stdout:
-            host.divert_stdout()
+        if environment.divert_stdout:
+            environment.divert_stdout()
         try:
-            python_tools, python_hooks = gather(host.functions, options.tools_from, site.session, options.workspace)
+            python_tools, python_hooks = gather(
+                environment.functions, options.tools_from, site.session, options.workspace
+            )
         except UsageError as error:  # it may quote what the user's code raised
             raise UsageError(site.redactor.text(str(error))) from None
         tools += python_tools
     if options.mcp_servers and not (site.session and options.tools == ("none",)):
         from agentctl_shell.tools.mcp.servers import open_servers
 
-        tools += await open_servers(options, host.env, site.redactor, host.notify, stack)
+        tools += await open_servers(options, environment.env, site.redactor, environment.notify, stack)
     tools += remote_tools(site)
     hooks: dict[str, HookRunner] = {hook.name: run for hook, run in python_hooks}
     hooks |= {name: partial(_run_hook, site, command) for name, command in hook_commands(site.options).items()}
@@ -109,12 +111,21 @@ def _program_spec(name: str, table: Json) -> ToolSpec:
 
 
 def _launch(site: Site, sandbox: "Sandbox | None") -> Launch:
-    return Launch(site.options.workspace, site.redactor.environment(site.host.env), site.redactor, sandbox)
+    return Launch(site.options.workspace, site.redactor.environment(site.environment.env), site.redactor, sandbox)
 
 
-def _own_folders(host: Host) -> tuple[Path, ...]:
-    store = (host.store.root / "sessions", host.store.root / "removed") if isinstance(host.store, FileStore) else ()
-    return (paths.state_dir(host.env), paths.config_dir(host.env), paths.cache_dir(host.env), *store)
+def _own_folders(environment: Environment) -> tuple[Path, ...]:
+    store = (
+        (environment.store.root / "sessions", environment.store.root / "removed")
+        if isinstance(environment.store, FileStore)
+        else ()
+    )
+    return (
+        paths.state_dir(environment.env),
+        paths.config_dir(environment.env),
+        paths.cache_dir(environment.env),
+        *store,
+    )
 
 
 def _sandbox(site: Site) -> "Sandbox | None":
@@ -126,10 +137,10 @@ def _sandbox(site: Site) -> "Sandbox | None":
     sandbox = make_sandbox(
         options.sandbox,
         writable=(options.workspace, *options.add_dir),
-        hidden=(*_own_folders(site.host), *([site.scratch] if site.scratch else ())),
+        hidden=(*_own_folders(site.environment), *([site.scratch] if site.scratch else ())),
         protected=options.config_files,
         network=options.sandbox_network,
     )
     if sandbox.notice:
-        site.host.notify(sandbox.notice)
+        site.environment.notify(sandbox.notice)
     return sandbox

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from agentctl_core.permissions.rules import judge
+from agentctl_core.permissions.rules import permission_for
 from agentctl_core.settings import Rules, ToolSpec
 
 BASH = ToolSpec("bash", "", {}, subject="command")
@@ -53,7 +53,7 @@ def test_what_the_rules_allow_never_starts_the_other_program(tmp_path, seed):
             at = rng.randrange(len(command) + 1)
             command = command[:at] + rng.choice(NOISE) + command[at:]
         narrow, guarded = (
-            judge(rules, BASH, {"command": command}, None, "/") == "allow"
+            permission_for(rules, BASH, {"command": command}, None, "/") == "allow"
             for rules in (Rules(allow=("bash(ok *)",)), Rules(allow=("*",), deny=("bash(bad *)",)))
         )
         subprocess.run(

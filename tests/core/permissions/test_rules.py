@@ -1,6 +1,6 @@
 import pytest
 
-from agentctl_core.permissions.rules import hidden_patterns, is_hidden, judge, problem, rule_for
+from agentctl_core.permissions.rules import hidden_patterns, is_hidden, permission_for, problem, rule_for
 from agentctl_core.settings import Rules, ToolSpec
 
 BASH = ToolSpec("bash", "", {}, subject="command")
@@ -9,12 +9,14 @@ ROOT = "/tmp/w[1]"
 
 
 def bash(command, **rules):
-    return judge(Rules(**{kind: (rule,) for kind, rule in rules.items()}), BASH, {"command": command}, None, ROOT)
+    return permission_for(
+        Rules(**{kind: (rule,) for kind, rule in rules.items()}), BASH, {"command": command}, None, ROOT
+    )
 
 
 def file(spec, path, **rules):
     path = path if path.startswith("/") else f"{ROOT}/{path}"
-    return judge(Rules(**{kind: (rule,) for kind, rule in rules.items()}), spec, {}, path, ROOT)
+    return permission_for(Rules(**{kind: (rule,) for kind, rule in rules.items()}), spec, {}, path, ROOT)
 
 
 def test_deny_beats_ask_beats_allow():
@@ -127,10 +129,13 @@ def test_read_patterns_bind_searches():
 
 def test_patterns_of_other_tools():
     mcp, delegate = ToolSpec("mcp__a__b", "", {}), ToolSpec("delegate", "", {})
-    assert judge(Rules(allow=("mcp__a__*(*)",)), mcp, {}, None, ROOT) is None
-    assert judge(Rules(deny=("mcp__a__*(x)",)), mcp, {}, None, ROOT) == "deny"
+    assert permission_for(Rules(allow=("mcp__a__*(*)",)), mcp, {}, None, ROOT) is None
+    assert permission_for(Rules(deny=("mcp__a__*(x)",)), mcp, {}, None, ROOT) == "deny"
     rules = Rules(allow=("delegate(rev*)",))
-    assert [judge(rules, delegate, {"agent": name}, None, ROOT) for name in ("reviewer", "coder")] == ["allow", None]
+    assert [permission_for(rules, delegate, {"agent": name}, None, ROOT) for name in ("reviewer", "coder")] == [
+        "allow",
+        None,
+    ]
 
 
 @pytest.mark.parametrize("command", ["ls *", "echo \\* '\\\\'", "a  b && (c)", "a\nb"])

@@ -4,9 +4,9 @@ import pytest
 
 from agentctl_core.decide.model import turns
 from agentctl_core.decide.tools import admission
-from agentctl_core.decide.transition import Move
+from agentctl_core.decide.transition import Transition
 from agentctl_core.effects import CallModel, Execute
-from agentctl_core.messages import Prompt, Reply, Result, Results, ToolCall
+from agentctl_core.messages import Prompt, Reply, Results, ToolCall, ToolResult
 from agentctl_core.replay.crash_sweep import Crash
 from agentctl_core.replay.invariants import Audit, Violation, check_request
 from agentctl_core.settings import Hook, Rules
@@ -35,7 +35,7 @@ def test_an_early_read_is_not_looked_for():
 @pytest.mark.parametrize(
     ("mutation", "caught"),
     [
-        ((Move, "sync", lambda move: None), "without a sync"),
+        ((Transition, "sync", lambda move: None), "without a sync"),
         ((admission, "_needs_person", lambda *_: "cleared"), "may have run, and runs again"),
         ((turns, "_settle_answer", lambda move, agent, _: turns.close_turn(move, agent)), "has not ended"),
     ],
@@ -83,7 +83,7 @@ ASKED = Reply("p/m", calls=(A, B))
 
 
 def answered(*calls):
-    return Results(tuple((each, Result("ok")) for each in calls))
+    return Results(tuple((each, ToolResult("ok")) for each in calls))
 
 
 @pytest.mark.parametrize("messages", [[ASKED], [ASKED, answered(B, A)], [ASKED, Prompt("Hi")], [answered(A)]])

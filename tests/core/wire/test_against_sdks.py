@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 import typing_extensions
 
-from agentctl_core.messages import Image, Prompt, Reply, Result, Results, ToolCall
+from agentctl_core.messages import Image, Prompt, Reply, Results, ToolCall, ToolResult
 from agentctl_core.settings import ToolSpec
 from agentctl_core.wire import DIALECTS, Encoder, Endpoint, models_request
 from support.streams import TURNS, decode, request, sent
@@ -40,10 +40,10 @@ def full_body(dialect, **options):
     if dialect == "openai-chat":  # OpenAI itself sends no reasoning here
         events = events[1:]
     own, foreign = decode(dialect, *events).reply(model), ToolCall("a|b", "now", None, 0, "a|b")
-    outcomes = Result("A picture.", images=PICTURE), Result("No such folder.", "error")
+    outcomes = ToolResult("A picture.", images=PICTURE), ToolResult("No such folder.", "error")
     messages = (
         *(Prompt("Look.", PICTURE), own, Results(tuple(zip(own.calls, outcomes, strict=True)))),
-        *(Reply("other/model", "Next.", "Hm.", (foreign,)), Results(((foreign, Result("", "invalid")),))),
+        *(Reply("other/model", "Next.", "Hm.", (foreign,)), Results(((foreign, ToolResult("", "invalid")),))),
         *(Reply(model), Prompt("Well?"), Reply("other/model", "Done."), Prompt("")),
     )
     return sent(dialect, *messages, model=model, quirks=["cache_key", "schema_with_tools"], **OPTIONS | options)

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agentctl_core.messages import Prompt, Reply, Result, Results, ToolCall
+from agentctl_core.messages import Prompt, Reply, Results, ToolCall, ToolResult
 from agentctl_core.settings import ToolSpec
 from agentctl_core.wire import DIALECTS, Encoder, Endpoint, models_request, parse_models
 from agentctl_core.wire.schemas import suits_anthropic, suits_gemini, suits_openai
@@ -59,7 +59,7 @@ def test_a_foreign_turn_carries_its_words_and_calls_but_not_its_reasoning(dialec
 @pytest.mark.parametrize("dialect", ["openai-chat", "openai-responses", "anthropic"])
 def test_an_id_that_the_provider_would_reject_is_mapped_alike_in_call_and_result(dialect):
     call = ToolCall("x|" * 100, "ls", None)
-    body = json.dumps(sent(dialect, Reply("other/model", calls=(call,)), Results(((call, Result("")),))))
+    body = json.dumps(sent(dialect, Reply("other/model", calls=(call,)), Results(((call, ToolResult("")),))))
     in_call, in_result = re.findall(r'"(?:id|call_id|tool_call_id|tool_use_id)": "(.*?)"', body)
     assert in_call == in_result and re.fullmatch(r"[A-Za-z0-9]{9,40}", in_call)
 

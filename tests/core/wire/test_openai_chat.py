@@ -2,7 +2,7 @@ from functools import partial
 
 import pytest
 
-from agentctl_core.messages import Image, Prompt, Reply, Result, Results, ToolCall
+from agentctl_core.messages import Image, Prompt, Reply, Results, ToolCall, ToolResult
 from agentctl_core.pieces import CallClosed, CallOpened, Usage
 from support import streams
 from support.streams import DONE, answered, chunk, fragment
@@ -189,7 +189,7 @@ def test_a_signature_on_a_call_returns_on_it_and_a_repeated_id_does_not():
 
 def test_a_strict_server_gets_short_ids_and_no_user_message_after_a_result():
     call = ToolCall("toolu_0123456789", "read", {})
-    results = Results(((call, Result("a picture", images=(Image("image/png", "AA=="),))),))
+    results = Results(((call, ToolResult("a picture", images=(Image("image/png", "AA=="),))),))
     conversation = Prompt("Go."), Reply("other/model", calls=(call,)), results, Prompt("And?")
     messages = sent(*conversation, quirks=["short_ids", "assistant_after_tool"])["messages"]
     assert [message["role"] for message in messages] == ["user", "assistant", "tool", "assistant", "user"]

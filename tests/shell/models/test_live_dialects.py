@@ -7,7 +7,7 @@ import attrs
 import pytest
 
 from agentctl_core.effects import CallModel
-from agentctl_core.messages import Prompt, Reply, Result, Results, ToolCall
+from agentctl_core.messages import Prompt, Reply, Results, ToolCall, ToolResult
 from agentctl_core.pieces import CallClosed, CallOpened, Metered, NativeBlock, Stopped
 from agentctl_core.settings import ToolSpec
 from agentctl_shell.models.local import serve
@@ -38,7 +38,7 @@ async def round_trip(models, model, stream):
 
     call = ToolCall(opened.wire_id, opened.name, closed.input, opened.index, opened.wire_id)
     reply = Reply(model, calls=(call,), native=tuple(piece.block for piece in only(NativeBlock, pieces)))
-    messages = (QUESTION, reply, Results(((call, Result("The number is 4711.")),)))
+    messages = (QUESTION, reply, Results(((call, ToolResult("The number is 4711.")),)))
     pieces = await reply_to(models, attrs.evolve(request, messages=messages))
     assert "4711" in text_of(pieces)
     assert only(Metered, pieces)[-1].usage.input_tokens > 50

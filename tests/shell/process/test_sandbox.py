@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from agentctl_core.messages import Result
+from agentctl_core.messages import ToolResult
 from agentctl_shell.errors import UsageError
 from agentctl_shell.process import launcher, sandbox
 from agentctl_shell.process.sandbox import make_sandbox
@@ -90,7 +90,7 @@ def test_the_scratch_folder_is_private_and_removed(bench, mounts):
 
 def test_a_program_still_gets_its_input(bench, mounts):
     enclose(bench, "read-only", mounts)
-    assert bench.program(["cat", "/dev/stdin"], {"a": 1}).result() == Result('{"a":1}\n')
+    assert bench.program(["cat", "/dev/stdin"], {"a": 1}).result() == ToolResult('{"a":1}\n')
 
 
 def test_other_processes_keep_their_environment_to_themselves(bench, mounts):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from agentctl_core.messages import Result
+from agentctl_core.messages import ToolResult
 from agentctl_shell.process import launcher, markers, supervised_call
 from support.commands import SECRET, is_alive, until
 
@@ -62,7 +62,7 @@ asyncio.run(main())"""
         recovery = asyncio.create_task(call.recover())
         assert await is_waiting(recovery)
         (bench.work / "go").touch()
-        assert await recovery == Result("went through\n")
+        assert await recovery == ToolResult("went through\n")
         await until(lambda: not is_alive(int(killed.stdout)))
 
     asyncio.run(scenario())
@@ -78,7 +78,7 @@ def test_a_supervisor_that_is_slow_to_start_already_has_the_lock(bench, supervis
         recovery = asyncio.create_task(call.recover())
         assert await is_waiting(recovery) and os.listdir(call.folder) == [markers.LOCK]
         supervisor.send_signal(signal.SIGCONT)
-        assert await recovery == Result("done\n")
+        assert await recovery == ToolResult("done\n")
 
     asyncio.run(scenario())
     assert bench.lines("ledger") == ["x"]
@@ -102,7 +102,7 @@ def test_a_missing_mark_counts_only_once_the_lock_is_free(bench, supervisor):
 def test_a_call_that_never_started_runs_afterwards_in_the_same_folder(bench):
     call = bench.bash("echo x >> ledger")
     assert (call.finding(), bench.lines("ledger")) == ("not_started", [])
-    assert (call.result(), call.result(), bench.lines("ledger")) == (Result(""), Result(""), ["x"])
+    assert (call.result(), call.result(), bench.lines("ledger")) == (ToolResult(""), ToolResult(""), ["x"])
 
 
 def test_half_a_job_starts_nothing(bench, supervisor):
@@ -130,14 +130,14 @@ def test_the_mark_and_every_new_folder_are_synced_before_the_command_starts(benc
 def test_a_dead_spare_is_replaced(bench, supervisor):
     supervisor.kill()
     supervisor.wait()
-    assert (bench.bash("echo x >> ledger").result(), bench.lines("ledger")) == (Result(""), ["x"])
+    assert (bench.bash("echo x >> ledger").result(), bench.lines("ledger")) == (ToolResult(""), ["x"])
 
 
 def test_anticipate_readies_the_supervisor_that_the_call_then_uses(bench):
     call = bench.bash("echo $PPID")
     call.tool.anticipate()
     ready = launcher._spare.process.pid
-    assert call.result() == Result(f"{ready}\n")
+    assert call.result() == ToolResult(f"{ready}\n")
 
 
 def test_a_command_that_deletes_its_marks_is_not_run_again(bench):
@@ -149,7 +149,7 @@ def test_the_timeout_holds_with_no_runner(bench):
     call = bench.bash(HANG, 1)
     asyncio.run(abandon(call, lambda: bench.lines("pids")))
     asyncio.run(until(lambda: not any(is_alive(pid) for pid in bench.lines("pids"))))
-    assert call.finding() == Result("[redacted]\n[Stopped after 1 s]", "timeout")
+    assert call.finding() == ToolResult("[redacted]\n[Stopped after 1 s]", "timeout")
 
 
 def test_a_stop_reaches_the_supervisor_of_an_earlier_runner(bench):
@@ -157,7 +157,7 @@ def test_a_stop_reaches_the_supervisor_of_an_earlier_runner(bench):
     asyncio.run(abandon(call, lambda: bench.lines("pids")))
     recovery = call.recover()
     call.stop.set()
-    assert asyncio.run(recovery) == Result("[redacted]\n", "cancelled")
+    assert asyncio.run(recovery) == ToolResult("[redacted]\n", "cancelled")
     assert not any(map(is_alive, bench.lines("pids")[1:]))
 
 
@@ -173,7 +173,7 @@ def test_a_command_that_had_finished_keeps_its_result_despite_a_stop(bench, supe
         call.stop.set()
         assert await is_waiting(task)
         supervisor.send_signal(signal.SIGCONT)
-        assert await task == Result("went through\n")
+        assert await task == ToolResult("went through\n")
 
     asyncio.run(scenario())
 
@@ -215,7 +215,7 @@ def test_a_stranger_with_the_commands_pid_is_left_alone(bench, mark):
 
 def test_output_that_cannot_be_stored_does_not_break_off_the_command(bench):
     call = bench.bash("cd ../state/calls/*; ln -s no/where stdout.0.raw; seq 99999 && rm stdout.0.raw")
-    assert call.result() == Result("[Some output could not be stored. Is the disk full?]")
+    assert call.result() == ToolResult("[Some output could not be stored. Is the disk full?]")
 
 
 def test_the_supervisor_imports_nothing_slow():

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agentctl_core.messages import Result
+from agentctl_core.messages import ToolResult
 from agentctl_shell.process import markers, output, process_tree
 from agentctl_shell.redaction import Redactor
 from support.commands import SECRET, is_alive, until
@@ -19,13 +19,13 @@ from support.commands import SECRET, is_alive, until
 @pytest.mark.parametrize(
     ("command", "result"),
     [
-        ("echo out; echo err >&2; echo more", Result("out\nerr\nmore\n")),
-        ("printf half; exit 3", Result("half\n[Exit code 3]", "error")),
-        ("kill -KILL $$", Result("[Killed by SIGKILL]", "error")),
-        ("cat; echo closed", Result("closed\n")),
-        ("yes | head -1", Result("y\n")),
-        (r"printf 'é\377'", Result("é\ufffd")),
-        ("trap 'echo bye' TERM; kill 0", Result("bye\n")),
+        ("echo out; echo err >&2; echo more", ToolResult("out\nerr\nmore\n")),
+        ("printf half; exit 3", ToolResult("half\n[Exit code 3]", "error")),
+        ("kill -KILL $$", ToolResult("[Killed by SIGKILL]", "error")),
+        ("cat; echo closed", ToolResult("closed\n")),
+        ("yes | head -1", ToolResult("y\n")),
+        (r"printf 'é\377'", ToolResult("é\ufffd")),
+        ("trap 'echo bye' TERM; kill 0", ToolResult("bye\n")),
     ],
 )
 def test_bash_results_and_the_same_again_on_recovery(bench, command, result):
@@ -40,7 +40,7 @@ def test_a_command_is_never_an_option_of_bash(bench):
 def test_the_command_gets_its_key_and_environment_and_the_disk_does_not(bench):
     bench.launch = bench.launch._replace(env={**bench.launch.env, "PRIVATE": "marker", "BIG": "x" * 120_000})
     call = bench.bash('test "$PRIVATE" = marker && echo $AGENTCTL_CALL_KEY $PWD ${#BIG}')
-    assert call.result() == Result(f"{call.effect.key} {bench.work} 120000\n")
+    assert call.result() == ToolResult(f"{call.effect.key} {bench.work} 120000\n")
     assert not any(b"marker" in path.read_bytes() for path in call.folder.iterdir())
     assert {path.stat().st_mode & 0o777 for path in call.folder.iterdir()} == {0o600}
     assert {path.stat().st_mode & 0o777 for path in (call.folder, call.folder.parent, bench.state)} == {0o700}
@@ -48,7 +48,7 @@ def test_the_command_gets_its_key_and_environment_and_the_disk_does_not(bench):
 
 def test_the_command_inherits_only_its_three_streams(bench):
     code = "import os; print([fd for fd in range(64) if os.path.exists(f'/dev/fd/{fd}')])"
-    assert bench.program([sys.executable, "-c", code]).result() == Result("[0, 1, 2]\n")
+    assert bench.program([sys.executable, "-c", code]).result() == ToolResult("[0, 1, 2]\n")
 
 
 def test_a_program_reads_json_and_its_stderr_shows_only_on_failure(bench):
@@ -57,14 +57,14 @@ def test_a_program_reads_json_and_its_stderr_shows_only_on_failure(bench):
     assert json.loads(call.result().output) == value
     assert not (call.folder / markers.INPUT).exists()
     failed = bench.program(["sh", "-c", "echo so far; echo no such order >&2; exit 4"], {"big": "x" * 10**6}).result()
-    assert failed == Result("so far\nno such order\n[Exit code 4]", "error")
+    assert failed == ToolResult("so far\nno such order\n[Exit code 4]", "error")
 
 
 def test_a_relative_program_is_found_in_the_workspace(bench):
     (bench.work / "tool").write_text("#!/bin/sh\necho found")
     assert "Permission denied" in bench.program(["./tool"]).result().output
     (bench.work / "tool").chmod(0o700)
-    assert bench.program(["./tool"]).result() == Result("found\n")
+    assert bench.program(["./tool"]).result() == ToolResult("found\n")
 
 
 def test_what_cannot_start_is_an_error_that_says_why(bench):
@@ -82,11 +82,11 @@ def test_what_cannot_start_is_an_error_that_says_why(bench):
 @pytest.mark.parametrize(("limit", "own"), [(0.5, 50), (50, 0.5)])
 def test_the_smaller_timeout_counts(bench, limit, own):
     result = bench.bash("sleep 40", limit, timeout=own).result()
-    assert result == Result("[Stopped after 0.5 s]", "timeout")
+    assert result == ToolResult("[Stopped after 0.5 s]", "timeout")
 
 
 def test_a_timeout_keeps_the_output_so_far(bench):
-    assert bench.bash("echo so far; sleep 40", 5).result() == Result("so far\n[Stopped after 5 s]", "timeout")
+    assert bench.bash("echo so far; sleep 40", 5).result() == ToolResult("so far\n[Stopped after 5 s]", "timeout")
 
 
 def test_a_stop_ends_the_whole_tree(bench):
@@ -104,7 +104,7 @@ def test_a_stop_ends_the_whole_tree(bench):
         task = asyncio.create_task(call.run())
         pids = await bench.pids("pids", 5)
         call.stop.set()
-        assert await task == Result("so far\ncleaned up\n", "cancelled")
+        assert await task == ToolResult("so far\ncleaned up\n", "cancelled")
         await until(lambda: not any(map(is_alive, pids)), 5)
 
     asyncio.run(scenario())
@@ -114,15 +114,19 @@ def test_a_stop_before_the_start_runs_nothing(bench):
     call = bench.bash("echo x >> ledger")
     running = call.run()
     call.stop.set()
-    assert (asyncio.run(running), call.finding(), bench.lines("ledger")) == (Result("", "cancelled"), "not_started", [])
+    assert (asyncio.run(running), call.finding(), bench.lines("ledger")) == (
+        ToolResult("", "cancelled"),
+        "not_started",
+        [],
+    )
 
 
 def test_a_background_process_neither_blocks_nor_dies_of_writing(bench):
     call = bench.bash("(until test -e go; do sleep 0.02; done; seq 100000 && echo $$ > lived) & echo started")
-    assert call.result() == Result("started\n")
+    assert call.result() == ToolResult("started\n")
     (bench.work / "go").touch()
     asyncio.run(bench.pids("lived"))
-    assert call.finding() == Result("started\n")
+    assert call.finding() == ToolResult("started\n")
 
 
 def test_long_output_keeps_its_tail_and_one_redacted_copy(bench):
@@ -165,7 +169,7 @@ def test_many_calls_at_once_from_several_threads(bench):
 
     with ThreadPoolExecutor(3) as pool:
         batches = pool.map(lambda start: asyncio.run(batch(range(start, start + 8))), (0, 8, 16))
-    assert [result for results in batches for result in results] == [Result(f"{n}\n") for n in range(24)]
+    assert [result for results in batches for result in results] == [ToolResult(f"{n}\n") for n in range(24)]
 
 
 def test_ps_and_proc_agree_on_a_process():

@@ -3,7 +3,7 @@
 from agentctl_core.decide import profiles
 from agentctl_core.facts import Limit
 from agentctl_core.settings import Settings
-from agentctl_core.state import Agent, State
+from agentctl_core.state import AgentState, State
 
 MIN_REPEATS = 10
 WARN_AT_REPEATS = 8
@@ -14,11 +14,11 @@ def max_repeats(settings: Settings) -> int:
     return settings.max_repeats or max(MIN_REPEATS, settings.max_turns // 4)
 
 
-def needs_repeat_warning(settings: Settings, agent: Agent) -> bool:
+def needs_repeat_warning(settings: Settings, agent: AgentState) -> bool:
     return "repeats" not in agent.notes and agent.repeats >= max(2, min(WARN_AT_REPEATS, max_repeats(settings) // 2))
 
 
-def exhausted(state: State, agent: Agent, at: int) -> Limit | None:
+def exhausted(state: State, agent: AgentState, at: int) -> Limit | None:
     """The budget that forbids another request. Turns come last: that limit alone gets a closing answer."""
     settings, spent = state.settings, state.exchange
     if settings.token_budget is not None and spent.tokens >= settings.token_budget:

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from agentctl_core.decide.transition import Move
+from agentctl_core.decide.transition import Transition
 from agentctl_core.facts import Compacted
 from agentctl_core.messages import Message, Prompt, Reply, Results
-from agentctl_core.state import Agent, State, context
+from agentctl_core.state import AgentState, State, context
 from agentctl_core.state.context import CHARS_PER_TOKEN
 from agentctl_core.util.json import dumps
 from agentctl_core.util.text import clip
@@ -27,18 +27,18 @@ SYSTEM = (
 )
 
 
-def window(state: State, agent: Agent) -> int:
+def window(state: State, agent: AgentState) -> int:
     stated = state.settings.context_window or agent.context.window or MAX_WINDOW
     return min(stated, agent.context.ceiling or MAX_WINDOW, MAX_WINDOW)
 
 
-def _chars(state: State, agent: Agent, share: float) -> int:
+def _chars(state: State, agent: AgentState, share: float) -> int:
     """That share of the window in characters, of which this conversation may have fewer than usual to a token."""
     density = agent.context.size / max(context.tokens(agent.context), 1)
     return int(window(state, agent) * share * min(max(density, 1), CHARS_PER_TOKEN))
 
 
-def due(state: State, agent: Agent) -> int:
+def due(state: State, agent: AgentState) -> int:
     """How many messages to summarise before the next request: 0 if none."""
     shown = agent.context
     if shown.overflowed:
@@ -50,11 +50,11 @@ def due(state: State, agent: Agent) -> int:
     return cut if gain >= _chars(state, agent, WORTHWHILE) else 0
 
 
-def can_mend_overflow(state: State, agent: Agent) -> bool:
+def can_mend_overflow(state: State, agent: AgentState) -> bool:
     return agent.context.overflows <= MAX_OVERFLOWS and _cut(state, agent) > 0
 
 
-def _cut(state: State, agent: Agent) -> int:
+def _cut(state: State, agent: AgentState) -> int:
     """Where the recent rounds begin. Never at results, which would part them from their calls."""
     messages, room = agent.context.messages, _chars(state, agent, KEPT)
     replies = [index for index, each in enumerate(messages) if isinstance(each, Reply)]
@@ -72,7 +72,7 @@ def _cut(state: State, agent: Agent) -> int:
     return cut
 
 
-def prompt(state: State, agent: Agent, cut: int) -> Prompt:
+def prompt(state: State, agent: AgentState, cut: int) -> Prompt:
     """The old rounds as text that fits: the longest entries are clipped first, and each overflow halves the room."""
     room = _chars(state, agent, TRANSCRIPT) >> max(agent.context.overflows - 1, 0)
     entries = [entry for message in agent.context.messages[:cut] for entry in _entries(message)]
@@ -103,7 +103,7 @@ def _fair_share(lengths: list[int], room: int) -> int:
     return max(lengths, default=0)
 
 
-def finish(move: Move, agent: Agent, summary: str, cut: int) -> None:
-    summary = clip(summary.strip(), max(_chars(move.state, agent, SUMMARY), 400))
+def finish(transition: Transition, agent: AgentState, summary: str, cut: int) -> None:
+    summary = clip(summary.strip(), max(_chars(transition.state, agent, SUMMARY), 400))
     after = context.summarised(agent.context, summary, cut)
-    move.record(Compacted(agent.id, summary, cut, context.tokens(agent.context), context.tokens(after)))
+    transition.record(Compacted(agent.id, summary, cut, context.tokens(agent.context), context.tokens(after)))

@@ -2,11 +2,11 @@
 
 from agentctl_core.decide import profiles
 from agentctl_core.decide.model import compaction
-from agentctl_core.decide.transition import Move
+from agentctl_core.decide.transition import Transition
 from agentctl_core.effects import CallModel
 from agentctl_core.facts import MessageStarted, Purpose
 from agentctl_core.messages import Prompt
-from agentctl_core.state import ROOT, Agent, Draft, Ticket
+from agentctl_core.state import ROOT, AgentState, Draft, Ticket
 from agentctl_core.util.text import derive
 from agentctl_core.values import evolve
 
@@ -16,33 +16,33 @@ CLOSING = Prompt(
 )
 
 
-def backoff_ticket(agent: Agent) -> str:
+def backoff_ticket(agent: AgentState) -> str:
     return f"backoff:{agent.id}"
 
 
-def ask_for_turn(move: Move, agent: Agent) -> None:
-    _send(move, agent, "turn", _request(move, agent))
+def ask_for_turn(transition: Transition, agent: AgentState) -> None:
+    _send(transition, agent, "turn", _request(transition, agent))
 
 
-def ask_for_closing(move: Move, agent: Agent) -> None:
-    request = _request(move, agent)
-    _send(move, agent, "closing", evolve(request, messages=(*request.messages, CLOSING), allow_tools=False))
+def ask_for_closing(transition: Transition, agent: AgentState) -> None:
+    request = _request(transition, agent)
+    _send(transition, agent, "closing", evolve(request, messages=(*request.messages, CLOSING), allow_tools=False))
 
 
-def ask_for_summary(move: Move, agent: Agent, cut: int) -> None:
+def ask_for_summary(transition: Transition, agent: AgentState, cut: int) -> None:
     request = evolve(
-        _request(move, agent),
+        _request(transition, agent),
         system=compaction.SYSTEM,
-        messages=(compaction.prompt(move.state, agent, cut),),
+        messages=(compaction.prompt(transition.state, agent, cut),),
         tools=(),
         allow_tools=False,
         output_schema=None,
     )
-    _send(move, agent, "summary", request, cut)
+    _send(transition, agent, "summary", request, cut)
 
 
-def _request(move: Move, agent: Agent) -> CallModel:
-    state, settings = move.state, move.state.settings
+def _request(transition: Transition, agent: AgentState) -> CallModel:
+    state, settings = transition.state, transition.state.settings
     return CallModel(
         ticket=f"m{state.messages + 1}",
         model=profiles.model(state, agent),
@@ -60,7 +60,7 @@ def _request(move: Move, agent: Agent) -> CallModel:
     )
 
 
-def _send(move: Move, agent: Agent, purpose: Purpose, request: CallModel, cut: int = 0) -> None:
-    move.record(MessageStarted(agent.id, agent.turn, request.ticket, request.model, purpose, cut))
-    move.set_live(drafts={**move.live.drafts, request.ticket: Draft(asked_at=move.at)})
-    move.start(request, Ticket("model", agent.id))
+def _send(transition: Transition, agent: AgentState, purpose: Purpose, request: CallModel, cut: int = 0) -> None:
+    transition.record(MessageStarted(agent.id, agent.turn, request.ticket, request.model, purpose, cut))
+    transition.set_volatile(drafts={**transition.volatile.drafts, request.ticket: Draft(asked_at=transition.at)})
+    transition.start(request, Ticket("model", agent.id))

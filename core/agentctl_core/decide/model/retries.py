@@ -1,11 +1,11 @@
 """What follows a failed attempt: a retry, a compaction, another model or the end."""
 
 from agentctl_core.decide.model import compaction, requests, turns
-from agentctl_core.decide.transition import Move
+from agentctl_core.decide.transition import Transition
 from agentctl_core.effects import Sleep
 from agentctl_core.facts import Ending, MessageStarted, ModelChanged, RetryScheduled
 from agentctl_core.pieces import Failure
-from agentctl_core.state import Agent, Ticket
+from agentctl_core.state import AgentState, Ticket
 from agentctl_core.util.text import derive
 
 FIRST_DELAY_MS = 500
@@ -14,23 +14,23 @@ MAX_HINT_MS = 120_000  # told to wait longer than this, a run gives up and says 
 JITTER = 0.25
 
 
-def after_failure(move: Move, agent: Agent, attempt: MessageStarted, failure: Failure) -> None:
-    settings = move.state.settings
+def after_failure(transition: Transition, agent: AgentState, attempt: MessageStarted, failure: Failure) -> None:
+    settings = transition.state.settings
     is_overflow = failure.kind == "context_overflow"
     may_retry = failure.retryable and not is_overflow
-    delay_ms = _delay_ms(agent.failures, failure.retry_after_ms, derive(move.live.seed, attempt.message_id))
-    is_soon = (failure.retry_after_ms or delay_ms) <= (move.live.patience_ms or MAX_HINT_MS)
+    delay_ms = _delay_ms(agent.failures, failure.retry_after_ms, derive(transition.volatile.seed, attempt.message_id))
+    is_soon = (failure.retry_after_ms or delay_ms) <= (transition.volatile.patience_ms or MAX_HINT_MS)
     if may_retry and agent.failures <= settings.retries and is_soon:
-        move.record(RetryScheduled(agent.id, agent.failures, delay_ms, failure))
-        move.start(Sleep(requests.backoff_ticket(agent), delay_ms), Ticket("sleep", agent.id))
+        transition.record(RetryScheduled(agent.id, agent.failures, delay_ms, failure))
+        transition.start(Sleep(requests.backoff_ticket(agent), delay_ms), Ticket("sleep", agent.id))
     elif may_retry and settings.fallback_model and settings.fallback_model != attempt.model:
-        move.record(ModelChanged(agent.id, settings.fallback_model, failure))
+        transition.record(ModelChanged(agent.id, settings.fallback_model, failure))
     elif attempt.purpose == "closing":
-        turns.halt(move, agent, Ending("limit", error=failure, limit="turns"))
+        turns.halt(transition, agent, Ending("limit", error=failure, limit="turns"))
     elif may_retry:
-        turns.halt(move, agent, Ending("unavailable", error=failure))
-    elif not (is_overflow and compaction.can_mend_overflow(move.state, agent)):
-        turns.conclude(move, agent, Ending("failed", error=failure))
+        turns.halt(transition, agent, Ending("unavailable", error=failure))
+    elif not (is_overflow and compaction.can_mend_overflow(transition.state, agent)):
+        turns.conclude(transition, agent, Ending("failed", error=failure))
 
 
 def _delay_ms(failures: int, hint_ms: int | None, random_hex: str) -> int:

@@ -1,12 +1,12 @@
 """How a call gets its one result."""
 
 from agentctl_core.decide import hooks
-from agentctl_core.decide.transition import Move
+from agentctl_core.decide.transition import Transition
 from agentctl_core.facts import ArtifactChanged, ResultHeld, ToolCompleted, ToolRecovered
 from agentctl_core.inputs import Finding
-from agentctl_core.messages import Result
+from agentctl_core.messages import ToolResult
 from agentctl_core.settings import ARTIFACT_TOOLS
-from agentctl_core.state import Agent, Call, Ticket, artifacts
+from agentctl_core.state import AgentState, CallState, Ticket, artifacts
 from agentctl_core.util.json import Json
 from agentctl_core.values import evolve
 
@@ -16,71 +16,71 @@ UNKNOWN = (
 POSSIBLY_DONE = "It was stopped before it finished, and may have been partly or wholly done."
 
 
-def returned(move: Move, ticket: Ticket, result: Result) -> None:
-    agent = move.state.agents[ticket.agent]
+def returned(transition: Transition, ticket: Ticket, result: ToolResult) -> None:
+    agent = transition.state.agents[ticket.agent]
     call = agent.call(ticket.subject)
     assert call, "a tool's ticket is open only while its call is"
     if result.outcome == "unknown":
-        return recovered(move, ticket, "unknown")
+        return recovered(transition, ticket, "unknown")
     if ticket.kind == "recover":
-        move.record(ToolRecovered(agent.id, call.id, "collected"))
+        transition.record(ToolRecovered(agent.id, call.id, "collected"))
     if call.name in ARTIFACT_TOOLS and not result.is_error:
-        result = _change_artifact(move, agent, call, result.data)
+        result = _change_artifact(transition, agent, call, result.data)
     if call.effect != "read":
-        move.sync()  # a result that only memory holds would be an unknown outcome after a power loss
+        transition.sync()  # a result that only memory holds would be an unknown outcome after a power loss
         if result.outcome in ("timeout", "cancelled"):
             result = evolve(result, output=f"{result.output}\n{POSSIBLY_DONE}".strip())
-    hold(move, agent, call, result)
+    hold(transition, agent, call, result)
 
 
-def _change_artifact(move: Move, agent: Agent, call: Call, part: Json | None) -> Result:
-    result, update = artifacts.carry_out(move.state.artifacts, call.name, call.input, part)
+def _change_artifact(transition: Transition, agent: AgentState, call: CallState, part: Json | None) -> ToolResult:
+    result, update = artifacts.carry_out(transition.state.artifacts, call.name, call.input, part)
     if update:
-        move.record(ArtifactChanged(agent.id, call.id, *update))
+        transition.record(ArtifactChanged(agent.id, call.id, *update))
     return result
 
 
-def recovered(move: Move, ticket: Ticket, finding: Finding) -> None:
+def recovered(transition: Transition, ticket: Ticket, finding: Finding) -> None:
     """The call is pending again, and is screened afresh."""
-    move.record(ToolRecovered(ticket.agent, ticket.subject, finding))
-    move.set_live(cleared=move.live.cleared - {ticket.subject})
+    transition.record(ToolRecovered(ticket.agent, ticket.subject, finding))
+    transition.set_volatile(cleared=transition.volatile.cleared - {ticket.subject})
 
 
-def hold(move: Move, agent: Agent, call: Call, result: Result) -> None:
+def hold(transition: Transition, agent: AgentState, call: CallState, result: ToolResult) -> None:
     """Keep the result of a call that ran. It is final once the turn is closed and the hooks have seen it."""
-    duration_ms = max(move.at - call.started_at, 0)
-    if agent.phase == "executing" and not hooks.progress(move.state, agent, "after_tool", call.id)[1]:
-        complete(move, agent, evolve(call, duration_ms=duration_ms), result)
+    duration_ms = max(transition.at - call.started_at, 0)
+    if agent.phase == "executing" and not hooks.progress(transition.state, agent, "after_tool", call.id)[1]:
+        complete(transition, agent, evolve(call, duration_ms=duration_ms), result)
     else:
-        move.record(ResultHeld(agent.id, call.id, result, duration_ms))
+        transition.record(ResultHeld(agent.id, call.id, result, duration_ms))
 
 
-def refuse(move: Move, agent: Agent, call: Call, result: Result) -> None:
+def refuse(transition: Transition, agent: AgentState, call: CallState, result: ToolResult) -> None:
     """The call doesn't run now. If it may have run before, that is what the model must hear."""
-    move.abort_work_on(agent, call.id)
+    transition.abort_work_on(agent, call.id)
     if call.lost:
-        result = Result(f"{UNKNOWN} {result.output}".strip(), "unknown")
-    move.record(ResultHeld(agent.id, call.id, result))
+        result = ToolResult(f"{UNKNOWN} {result.output}".strip(), "unknown")
+    transition.record(ResultHeld(agent.id, call.id, result))
 
 
-def has_run(call: Call) -> bool:
+def has_run(call: CallState) -> bool:
     return call.attempt > 0 and not call.unstarted and call.result is not None and call.result.outcome != "unknown"
 
 
-def release(move: Move, agent: Agent, call: Call) -> None:
+def release(transition: Transition, agent: AgentState, call: CallState) -> None:
     """Complete a held call, once its after_tool hooks allow."""
     assert call.result, "a held call has a result"
     result = call.result
     if has_run(call):
         payload: Json = {"call_id": call.id, "name": call.name, "input": call.input}
         payload |= {"output": result.output, "is_error": result.is_error}
-        if not (gate := hooks.consult(move, agent, "after_tool", call.id, lambda: payload)):
+        if not (gate := hooks.consult(transition, agent, "after_tool", call.id, lambda: payload)):
             return
         if gate.blocked is not None:
-            result = Result(f"The call ran, but a hook withheld its result: {gate.blocked}", "denied")
-    complete(move, agent, call, result)
+            result = ToolResult(f"The call ran, but a hook withheld its result: {gate.blocked}", "denied")
+    complete(transition, agent, call, result)
 
 
-def complete(move: Move, agent: Agent, call: Call, result: Result) -> None:
-    move.abort_work_on(agent, call.id)
-    move.record(ToolCompleted(agent.id, call.id, call.name, result, call.duration_ms, call.cached))
+def complete(transition: Transition, agent: AgentState, call: CallState, result: ToolResult) -> None:
+    transition.abort_work_on(agent, call.id)
+    transition.record(ToolCompleted(agent.id, call.id, call.name, result, call.duration_ms, call.cached))

@@ -3,7 +3,7 @@
 import re
 
 from agentctl_core.effects import CallModel
-from agentctl_core.messages import Image, Prompt, Reply, Result, Results, ToolCall
+from agentctl_core.messages import Image, Prompt, Reply, Results, ToolCall, ToolResult
 from agentctl_core.settings import ToolSpec
 from agentctl_core.util.json import Json
 from agentctl_core.wire.fields import as_objects, as_text
@@ -134,7 +134,7 @@ def _call(block: Json, call: ToolCall) -> Json:
     return {"type": "tool_use", "name": call.name, "input": call.input or {}, **block, "id": _id(call)}
 
 
-def _result(call: ToolCall, result: Result) -> Json:
+def _result(call: ToolCall, result: ToolResult) -> Json:
     words = result.output if result.output.strip() else NO_TEXT
     content = _text(result.output) + _images(result.images) if result.images else words
     return present(type="tool_result", tool_use_id=_id(call), content=content, is_error=result.is_error or None)

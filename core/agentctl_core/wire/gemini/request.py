@@ -4,7 +4,7 @@ import re
 from urllib.parse import quote
 
 from agentctl_core.effects import CallModel
-from agentctl_core.messages import Image, Message, Prompt, Reply, Result, Results, ToolCall
+from agentctl_core.messages import Image, Message, Prompt, Reply, Results, ToolCall, ToolResult
 from agentctl_core.settings import ToolSpec
 from agentctl_core.util.json import Json
 from agentctl_core.wire.fields import as_objects, as_text
@@ -140,6 +140,6 @@ def _call(block: Json, call: ToolCall) -> Json:
     return {**block, "functionCall": block["functionCall"] | _id(call)}
 
 
-def _result(call: ToolCall, result: Result) -> Json:
+def _result(call: ToolCall, result: ToolResult) -> Json:
     response = {"error" if result.is_error else "output": result.output}
     return {"functionResponse": {**_id(call), "name": call.name, "response": response}}

@@ -1,7 +1,7 @@
 """Requests of OpenAI Responses. Nothing is stored at the provider, so each holds the whole conversation."""
 
 from agentctl_core.effects import CallModel
-from agentctl_core.messages import Image, Prompt, Reply, Result, Results, ToolCall
+from agentctl_core.messages import Image, Prompt, Reply, Results, ToolCall, ToolResult
 from agentctl_core.settings import ToolSpec
 from agentctl_core.util.json import Json, dumps
 from agentctl_core.wire.writer import (
@@ -116,7 +116,7 @@ def _call(block: Json, call: ToolCall) -> Json:
     return {**block, "call_id": _id(call)}
 
 
-def _result(call: ToolCall, result: Result) -> Json:
+def _result(call: ToolCall, result: ToolResult) -> Json:
     text = flagged_output(result)
     output = _parts(text, result.images) if result.images else text
     return {"type": "function_call_output", "call_id": _id(call), "output": output}

@@ -7,7 +7,7 @@ from agentctl_core.inputs import Decide
 from agentctl_core.util.json import loads, well_formed
 from agentctl_shell.config import load_options
 from agentctl_shell.config.table import RULES
-from agentctl_shell.environment import Host
+from agentctl_shell.environment import Environment
 from agentctl_shell.errors import SessionBusy, UsageError
 from agentctl_shell.redaction import Redactor
 from agentctl_shell.runtime.inbox import post
@@ -19,35 +19,35 @@ from agentctl_shell.sessions.submissions import Route, Submission
 from agentctl_shell.stores.base import Lease
 
 
-async def place(host: Host, order: Order, route: Route, provider_wait_s: float) -> Submission | None:
+async def place(environment: Environment, order: Order, route: Route, provider_wait_s: float) -> Submission | None:
     """The submission that now stands for the order, new or not. None if the journal has the answer already."""
     blank = Submission(order.session, os.urandom(8).hex(), route, provider_wait_s)
     try:
-        lease = await host.store.acquire(order.session, create=order.start)
+        lease = await environment.store.acquire(order.session, create=order.start)
     except SessionBusy:
-        if not order.start or not (standing := await submissions.pending(host.store, order.session)):
+        if not order.start or not (standing := await submissions.pending(environment.store, order.session)):
             raise
-        stored = await load(host.store, order.session)
-        _check_same_start(host, order, stored, _resolved(host, order, stored, blank)[0], standing)
+        stored = await load(environment.store, order.session)
+        _check_same_start(environment, order, stored, _resolved(environment, order, stored, blank)[0], standing)
         return standing
     try:
-        return await _place(host, order, lease, blank)
+        return await _place(environment, order, lease, blank)
     finally:
         await lease.release()
 
 
-async def _place(host: Host, order: Order, lease: Lease, blank: Submission) -> Submission | None:
-    store, session = host.store, order.session
+async def _place(environment: Environment, order: Order, lease: Lease, blank: Submission) -> Submission | None:
+    store, session = environment.store, order.session
     stored, last = await load(store, session), await submissions.read(store, session)
     standing = last if last and not last.is_closed else None
-    new, redactor = _resolved(host, order, stored, blank)
+    new, redactor = _resolved(environment, order, stored, blank)
     if order.start:
-        _check_same_start(host, order, stored, new, standing)
+        _check_same_start(environment, order, stored, new, standing)
     elif not stored.state.seq and not standing:
         why = f" On the worker: {last.failure}" if last and last.failure else ""
         raise UsageError(f"Session {session!r} ended before it began. Repeat its `agentctl submit` command.{why}")
     if order.ruling:
-        await _post_decisions(host, session, request.decisions(order.ruling, session, stored.state, redactor))
+        await _post_decisions(environment, session, request.decisions(order.ruling, session, stored.state, redactor))
     if standing and order.start:
         return standing
     if standing and not (await submissions.progress(store, standing)).has_begun:
@@ -63,13 +63,18 @@ async def _place(host: Host, order: Order, lease: Lease, blank: Submission) -> S
     return new
 
 
-def _resolved(host: Host, order: Order, stored: Stored, blank: Submission) -> tuple[Submission, Redactor]:
+def _resolved(environment: Environment, order: Order, stored: Stored, blank: Submission) -> tuple[Submission, Redactor]:
     """The order with its options resolved by this machine's layers, and without keys."""
     previous = stored.state.settings.options if stored.state.seq else None
     options = load_options(
-        order.given, env=host.env, cwd=host.cwd, notify=host.notify, remembered=previous, check_paths=order.start
+        order.given,
+        env=environment.env,
+        cwd=environment.cwd,
+        notify=environment.notify,
+        remembered=previous,
+        check_paths=order.start,
     )
-    redactor = redactor_for(host, options)
+    redactor = redactor_for(environment, options)
     order.prompt(redactor)  # checks the message
     message = order.message and redactor.text(well_formed(order.message))
     cleaned = order._replace(message=message, context=redactor.text(well_formed(order.context)))
@@ -90,7 +95,9 @@ def _resolved(host: Host, order: Order, stored: Stored, blank: Submission) -> tu
     ), redactor
 
 
-def _check_same_start(host: Host, order: Order, stored: Stored, new: Submission, standing: Submission | None) -> None:
+def _check_same_start(
+    environment: Environment, order: Order, stored: Stored, new: Submission, standing: Submission | None
+) -> None:
     """A repeated `submit --id` must be the same run, whether or not a worker has begun it."""
     if not stored.header and standing and standing.remembered:
         header = order.header()._replace(prompt=standing.origin[0], context=standing.origin[1])
@@ -99,15 +106,15 @@ def _check_same_start(host: Host, order: Order, stored: Stored, new: Submission,
             raise UsageError(
                 f"Session {order.session!r} is queued for another workspace, {workspace}. Use another --id."
             )
-    request.check_same_start(order._replace(message=new.message, context=new.context), stored, host)
+    request.check_same_start(order._replace(message=new.message, context=new.context), stored, environment)
 
 
-async def _post_decisions(host: Host, session: str, decisions: tuple[Decide, ...]) -> None:
+async def _post_decisions(environment: Environment, session: str, decisions: tuple[Decide, ...]) -> None:
     """A decision that no worker has read yet gives way to a later one."""
     reviews = {each.review for each in decisions}
-    for name, data in await host.store.letters(session):
+    for name, data in await environment.store.letters(session):
         with suppress(ValueError):
             if loads(data).get("review") in reviews:
-                await host.store.discard(session, name)
+                await environment.store.discard(session, name)
     for decision in decisions:
-        await post(host.store, session, decision)
+        await post(environment.store, session, decision)

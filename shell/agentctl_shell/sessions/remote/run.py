@@ -9,7 +9,7 @@ from temporalio.client import Client
 from agentctl_core.inputs import CancelCause
 from agentctl_core.journal.restore import events_of
 from agentctl_core.util.json import Json
-from agentctl_shell.environment import Host
+from agentctl_shell.environment import Environment
 from agentctl_shell.errors import AgentctlError, Unavailable, UsageError
 from agentctl_shell.runtime.journal import JournalReader, load
 from agentctl_shell.runtime.runner import Listener
@@ -26,17 +26,19 @@ CHECK_S = 5.0  # between two questions to Temporal
 DEFAULT_HEARTBEAT_S = 15.0  # with a store that has no leases
 
 
-async def submit(host: Host, order: Order, route: Route, provider_wait_s: float, client: Client) -> Submission | None:
+async def submit(
+    environment: Environment, order: Order, route: Route, provider_wait_s: float, client: Client
+) -> Submission | None:
     """None if there is nothing left to do."""
     route = route._replace(namespace=client.namespace)
-    if submission := await place(host, order, route, provider_wait_s):
+    if submission := await place(environment, order, route, provider_wait_s):
         if submission.route != route:
             address, queue, namespace = submission.route
             raise UsageError(
                 f"Session {order.session!r} is with other workers: {address}, namespace {namespace}, queue {queue}. "
                 "Cancel it first."
             )
-        await temporal.start(client, submission, getattr(host.store, "lease_s", DEFAULT_HEARTBEAT_S))
+        await temporal.start(client, submission, getattr(environment.store, "lease_s", DEFAULT_HEARTBEAT_S))
     return submission
 
 
@@ -67,9 +69,11 @@ class _Watch:
 
 
 class RemoteRun:
-    def __init__(self, route: Route, provider_wait_s: float, host: Host, order: Order, listener: Listener) -> None:
+    def __init__(
+        self, route: Route, provider_wait_s: float, environment: Environment, order: Order, listener: Listener
+    ) -> None:
         self._route, self._provider_wait_s = route, provider_wait_s
-        self._host, self._order, self._listener = host, order, listener
+        self._environment, self._order, self._listener = environment, order, listener
         self._cancelled: asyncio.Future[CancelCause] = asyncio.get_running_loop().create_future()
         self._finished: Json | None = None  # the last event, if that is a run_finished
         self._withheld: Json | None = None  # an `unavailable` one, which is the end only if no worker tries again
@@ -80,18 +84,18 @@ class RemoteRun:
             self._cancelled.set_result(cause)
 
     async def go(self) -> Outcome:
-        host, order = self._host, self._order
+        environment, order = self._environment, self._order
         if order.record:
             raise UsageError("Workers can't --record. Use `agentctl export` afterwards.")
         client = await self._connect()
-        if submission := await submit(host, order, self._route, self._provider_wait_s, client):
+        if submission := await submit(environment, order, self._route, self._provider_wait_s, client):
             try:
                 with closing(_Watch(client)) as watch:
                     await self._follow(watch, submission)
             finally:
                 if self._withheld:
                     self._listener([self._withheld])
-        stored = await load(host.store, order.session)
+        stored = await load(environment.store, order.session)
         if not submission and stored.finished:
             await self._show([stored.finished])
         if not self._finished:
@@ -99,7 +103,7 @@ class RemoteRun:
         return Outcome(self._finished, stored.state)
 
     async def _connect(self) -> Client:
-        connecting = asyncio.create_task(temporal.connect(self._route, self._host.env))
+        connecting = asyncio.create_task(temporal.connect(self._route, self._environment.env))
         await asyncio.wait((connecting, self._cancelled), return_when=asyncio.FIRST_COMPLETED)
         if self._cancelled.done():
             connecting.cancel()
@@ -108,12 +112,12 @@ class RemoteRun:
 
     async def _follow(self, watch: _Watch, submission: Submission) -> None:
         """Until the order is closed and the session is free, so that the caller's next command finds it so."""
-        store, session, after = self._host.store, submission.session, submission.after
+        store, session, after = self._environment.store, submission.session, submission.after
         reader = await JournalReader.open(store, session)
         has_cancelled, explain_at = False, time.monotonic() + CHECK_S
         while True:
             if self._cancelled.done() and not has_cancelled:
-                has_cancelled = bool(await control.cancel(self._host, session, self._cancelled.result()))
+                has_cancelled = bool(await control.cancel(self._environment, session, self._cancelled.result()))
             # Asked first, so that the last read sees the end.
             has_ended, is_held = watch.has_ended(submission), await store.is_held(session)
             present = submission if is_held else await submissions.read(store, session)
@@ -138,14 +142,14 @@ class RemoteRun:
     def _explain_wait(self) -> None:
         if not self._is_wait_explained:
             self._is_wait_explained = True
-            self._host.notify(
+            self._environment.notify(
                 "The provider is unavailable. A worker will try again."
                 if self._withheld
                 else f"Waiting for a free worker on the queue {self._route.task_queue}."
             )
 
     async def _until_free(self, submission: Submission) -> None:
-        store, give_up = self._host.store, time.monotonic() + control.PATIENCE_S
+        store, give_up = self._environment.store, time.monotonic() + control.PATIENCE_S
         while (present := await submissions.read(store, submission.session)) and present.id == submission.id:
             if not await store.is_held(submission.session) or time.monotonic() > give_up:
                 return _raise_failure(await submissions.read(store, submission.session))

@@ -11,7 +11,7 @@ from a2a.utils import errors
 from google.protobuf.json_format import ParseError
 
 from agentctl_core.effects import Execute
-from agentctl_core.messages import Result
+from agentctl_core.messages import ToolResult
 from agentctl_core.util.text import derive
 from agentctl_shell.errors import UsageError
 from agentctl_shell.ports import CallContext
@@ -43,7 +43,7 @@ class Delegation:
         self._report, self._told = Report(), ""
         self._heard_at = time.monotonic()
 
-    async def go(self, timeout: float) -> Result:
+    async def go(self, timeout: float) -> ToolResult:
         """If this coroutine is cancelled, the process is leaving: the remote task goes on, to be found again."""
         work, stop = asyncio.create_task(self._see_through()), asyncio.create_task(self._context.stop.wait())
         try:
@@ -56,10 +56,10 @@ class Delegation:
             return work.result()
         fate = await self._cancel()
         if stop in done:
-            return Result(f"The call was cancelled. {fate}", "cancelled")
-        return Result(f"The remote agent took longer than {timeout:g} s. {fate}", "timeout")
+            return ToolResult(f"The call was cancelled. {fate}", "cancelled")
+        return ToolResult(f"The remote agent took longer than {timeout:g} s. {fate}", "timeout")
 
-    async def _see_through(self) -> Result:
+    async def _see_through(self) -> ToolResult:
         try:
             while not self._report.is_settled:
                 try:
@@ -70,7 +70,7 @@ class Delegation:
                     await asyncio.sleep(POLL_S)
         except _Lost as lost:
             self._context.progress(str(lost))
-            return Result(str(lost), "unknown")
+            return ToolResult(str(lost), "unknown")
         return self._report.result(self._remote.url)
 
     def _bear(self, error: Exception) -> None:

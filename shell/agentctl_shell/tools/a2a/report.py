@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from a2a.types import a2a_pb2 as pb
 from google.protobuf.json_format import MessageToDict
 
-from agentctl_core.messages import Result
+from agentctl_core.messages import ToolResult
 from agentctl_core.util.json import dumps
 from agentctl_shell.tools.a2a.data import data_text
 
@@ -60,14 +60,14 @@ class Report:
             name, before = self._artifacts.get(id, ("", "")) if append else ("", "")
             self._artifacts[id] = artifact.name or name, (before + _text(artifact.parts))[:MAX_ARTIFACT_CHARS]
 
-    def result(self, url: str) -> Result:
+    def result(self, url: str) -> ToolResult:
         made = sorted((each for each in self._artifacts.values() if each[1]), key=lambda each: not _is_answer(each[0]))
         shown = [
             text if _is_answer(name) else f"<artifact name={dumps(name).decode()}>\n{text}\n</artifact>"
             for name, text in made
         ]
         if self._state == pb.TASK_STATE_COMPLETED:
-            return Result("\n\n".join(filter(None, (self._said, *shown))) or self._last_reply)
+            return ToolResult("\n\n".join(filter(None, (self._said, *shown))) or self._last_reply)
         if self._state in _WAITING:
             lead = (
                 f"The remote agent has not finished: its task {self.task} at {url} waits for a person there, and can't "
@@ -75,7 +75,7 @@ class Report:
             )
         else:
             lead = "The remote agent did not finish. Part of the task may have been done."
-        return Result("\n\n".join((f"{lead}\nIts state is {self.news}", *shown)), "error")
+        return ToolResult("\n\n".join((f"{lead}\nIts state is {self.news}", *shown)), "error")
 
 
 def _is_answer(name: str) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from agentctl_core.effects import Execute
 from agentctl_core.inputs import Finding
-from agentctl_core.messages import Result
+from agentctl_core.messages import ToolResult
 from agentctl_core.settings import DELEGATE, ToolSpec
 from agentctl_shell.config import Options
 from agentctl_shell.errors import UsageError, import_extra
@@ -24,15 +24,15 @@ class DelegateTool(Tool):
         self._agents, self._env = options.agents, env
         self._has_timeout = "tool_timeout" in {*options.remembered(), *options.agents.get(options.agent or "", ())}
 
-    async def run(self, call: Execute, context: CallContext) -> Result:
+    async def run(self, call: Execute, context: CallContext) -> ToolResult:
         marks = Marks(context.folder, call.place)
         await marks.keep(may_be_sent=False)
         try:
             return await self._delegate(call, context, marks)
         except UsageError as error:
-            return Result(f"The task was not sent. {error}", "error")
+            return ToolResult(f"The task was not sent. {error}", "error")
 
-    async def recover(self, call: Execute, context: CallContext) -> Result | Finding:
+    async def recover(self, call: Execute, context: CallContext) -> ToolResult | Finding:
         marks = Marks(context.folder, call.place)
         marks.read()
         if not marks.may_be_sent:
@@ -44,7 +44,7 @@ class DelegateTool(Tool):
             return "unknown"
         return "unknown" if result.outcome == "unknown" else result
 
-    async def _delegate(self, call: Execute, context: CallContext, marks: Marks) -> Result:
+    async def _delegate(self, call: Execute, context: CallContext, marks: Marks) -> ToolResult:
         agent = self._agents.get(call.input["agent"], {})
         if "url" not in agent:
             raise UsageError(f"No remote agent {call.input['agent']!r} is configured.")

@@ -5,7 +5,7 @@ from base64 import b64decode, b64encode
 from pathlib import PurePath
 
 from agentctl_core.effects import Execute
-from agentctl_core.messages import Result
+from agentctl_core.messages import ToolResult
 from agentctl_core.permissions.rules import is_hidden
 from agentctl_core.util.json import Json, dumps, well_formed
 from agentctl_shell.stores.base import Store
@@ -16,7 +16,7 @@ INLINE_BELOW_BYTES = 1_000_000
 MAX_FILE_BYTES = 256 * 2**20
 
 
-async def make_part(store: Store, session: str, workspace: Workspace, call: Execute) -> Result:
+async def make_part(store: Store, session: str, workspace: Workspace, call: Execute) -> ToolResult:
     """A result whose `data` is the part."""
     part: Json
     if "path" in call.input:
@@ -35,7 +35,7 @@ async def make_part(store: Store, session: str, workspace: Workspace, call: Exec
         part["base64"] = b64encode(content).decode()
     else:
         part[part["kind"]] = call.input[part["kind"]]
-    return Result("", data=part)
+    return ToolResult("", data=part)
 
 
 def _file_part(bounds: Bounds, call: Execute) -> tuple[Json, bytes]:

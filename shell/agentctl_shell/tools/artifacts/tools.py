@@ -1,7 +1,7 @@
 """The artifact tools. They only store a call's content, which is safe to repeat; the core makes the change."""
 
 from agentctl_core.effects import Execute
-from agentctl_core.messages import Result
+from agentctl_core.messages import ToolResult
 from agentctl_core.settings import ToolEffect, ToolSpec
 from agentctl_core.util.json import Json
 from agentctl_shell.ports import CallContext, Tool
@@ -42,11 +42,11 @@ class _ArtifactTool(Tool):
     def __init__(self, spec: ToolSpec, store: Store, session: str, workspace: Workspace) -> None:
         self.spec, self._store, self._session, self._workspace = spec, store, session, workspace
 
-    async def run(self, call: Execute, context: CallContext) -> Result:
+    async def run(self, call: Execute, context: CallContext) -> ToolResult:
         from agentctl_shell.tools.artifacts.parts import make_part
 
         offered = [name for name in ("text", "path", "data") if name in self.spec.schema["properties"]]
         given = [name for name in offered if name in call.input]
         if len(given) > 1 or (offered and not given and call.name != "create_artifact"):
-            return Result(f"Give exactly one of: {', '.join(offered)}.", "invalid")
-        return await make_part(self._store, self._session, self._workspace, call) if given else Result("")
+            return ToolResult(f"Give exactly one of: {', '.join(offered)}.", "invalid")
+        return await make_part(self._store, self._session, self._workspace, call) if given else ToolResult("")

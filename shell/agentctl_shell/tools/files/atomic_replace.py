@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from agentctl_core.effects import Execute
 from agentctl_core.inputs import Finding
-from agentctl_core.messages import Result
+from agentctl_core.messages import ToolResult
 from agentctl_core.util.json import dumps, loads
 from agentctl_shell.tools.files.content import open_regular
 from agentctl_shell.tools.files.edit_text import MAX_FILE_BYTES
@@ -27,26 +27,26 @@ _INTENT = "change.json"
 _DONE = "change.done"
 
 
-class Snapshot(NamedTuple):
+class FileVersion(NamedTuple):
     data: bytes | None = None  # None if there is no file
     digest: str = ""
     status: os.stat_result | None = None
 
 
-def snapshot(path: str, shown: str) -> Snapshot:
+def snapshot(path: str, shown: str) -> FileVersion:
     try:
         file = open_regular(path, shown)
     except FileNotFoundError:
-        return Snapshot()
+        return FileVersion()
     with file:
         status = os.fstat(file.fileno())
         if status.st_size > MAX_FILE_BYTES:
             raise Refused(f"{shown} is larger than {MAX_FILE_BYTES // 10**6} MB, the limit for a change.")
         data = file.read()
-    return Snapshot(data, sha256(data).hexdigest(), status)
+    return FileVersion(data, sha256(data).hexdigest(), status)
 
 
-def replace(path: str, present: Snapshot, data: bytes, output: str, call: Execute, folder: Path) -> Result:
+def replace(path: str, present: FileVersion, data: bytes, output: str, call: Execute, folder: Path) -> ToolResult:
     """Raises only if the file is as it was."""
     target = Path(path)
     temporary = _temporary(target, call)
@@ -72,20 +72,20 @@ def replace(path: str, present: Snapshot, data: bytes, output: str, call: Execut
     try:
         _sync(target.parent)
     except OSError as error:
-        return Result(f"{output} The disk did not confirm it ({error.strerror}), so a power loss may undo it.")
+        return ToolResult(f"{output} The disk did not confirm it ({error.strerror}), so a power loss may undo it.")
     with suppress(OSError):
         os.close(os.open(folder / _DONE, os.O_WRONLY | os.O_CREAT, 0o600))
-    return Result(output)
+    return ToolResult(output)
 
 
-def recover(call: Execute, folder: Path) -> Result | Finding:
+def recover(call: Execute, folder: Path) -> ToolResult | Finding:
     try:
         return _recover(call, folder)
     except (OSError, Refused):
         return "unknown"
 
 
-def _recover(call: Execute, folder: Path) -> Result | Finding:
+def _recover(call: Execute, folder: Path) -> ToolResult | Finding:
     try:
         intent = loads((folder / _INTENT).read_bytes())
     except (FileNotFoundError, ValueError):
@@ -97,7 +97,7 @@ def _recover(call: Execute, folder: Path) -> Result | Finding:
     target = Path(os.fsdecode(bytes.fromhex(intent["target"])))
     temporary = target.with_name(intent["temporary"])
     if _status(folder / _DONE):
-        return Result(intent["output"])
+        return ToolResult(intent["output"])
     if _status(temporary):
         _withdraw(temporary, folder)
         return "not_started"
@@ -105,7 +105,7 @@ def _recover(call: Execute, folder: Path) -> Result | Finding:
     if snapshot(str(target), target.name).digest != intent["after"]:
         return "unknown"
     _sync(target.parent)
-    return Result(intent["output"])
+    return ToolResult(intent["output"])
 
 
 def _temporary(target: Path, call: Execute) -> Path:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 
 from agentctl_core.effects import Execute
-from agentctl_core.messages import Result
+from agentctl_core.messages import ToolResult
 from agentctl_core.util.json import Json
 from agentctl_shell import images
 from agentctl_shell.ports import CallContext
@@ -18,14 +18,14 @@ MAX_BYTES = 50_000
 INLINE_BYTES = 64_000  # up to here, handing the work to a thread costs more than doing it
 
 
-async def read(bounds: Bounds, path: str, call: Execute, context: CallContext) -> Result:
+async def read(bounds: Bounds, path: str, call: Execute, context: CallContext) -> ToolResult:
     watch = Watch(call, context)
     if os.lstat(path).st_size <= INLINE_BYTES:
         return _read(bounds, path, call.input, watch)
     return await asyncio.to_thread(_read, bounds, path, call.input, watch)
 
 
-def _read(bounds: Bounds, path: str, input: Json, watch: Watch) -> Result:
+def _read(bounds: Bounds, path: str, input: Json, watch: Watch) -> ToolResult:
     shown = bounds.shown(path)
     first, limit = _count(input, "offset") or 1, min(_count(input, "limit") or MAX_LINES, MAX_LINES)
     with open_regular(path, shown) as file:
@@ -34,11 +34,13 @@ def _read(bounds: Bounds, path: str, input: Json, watch: Watch) -> Result:
             data = head + file.read(images.MAX_IMAGE_BYTES)
             if len(data) > images.MAX_IMAGE_BYTES:
                 raise Refused(f"{shown} {images.TOO_LARGE}")
-            return Result(f"{shown} is an image ({kind}, {len(data):,} bytes).", images=(images.as_image(kind, data),))
+            return ToolResult(
+                f"{shown} is an image ({kind}, {len(data):,} bytes).", images=(images.as_image(kind, data),)
+            )
         if is_binary(head):
             size = os.fstat(file.fileno()).st_size
             raise Refused(f"{shown} is a binary file of {size:,} bytes, and can't be shown as text.")
-        return Result(_page(lines_of(file, head, MAX_BYTES + 1, watch), first, limit, bounds.redactor()))
+        return ToolResult(_page(lines_of(file, head, MAX_BYTES + 1, watch), first, limit, bounds.redactor()))
 
 
 def _count(input: Json, key: str) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from math import prod
 
 from agentctl_core.effects import Execute
-from agentctl_core.messages import Outcome, Result
+from agentctl_core.messages import Outcome, ToolResult
 from agentctl_core.util import globs
 from agentctl_shell.ports import CallContext
 from agentctl_shell.tools.files.content import SNIFF_BYTES, Watch, is_binary, lines_of, masked, open_regular
@@ -25,7 +25,7 @@ MAX_MATCH_SECONDS = 0.5  # for one line
 _Finder = Callable[[str], int]  # where the first match begins, or -1
 
 
-def grep(bounds: Bounds, path: str, call: Execute, context: CallContext) -> Result:
+def grep(bounds: Bounds, path: str, call: Execute, context: CallContext) -> ToolResult:
     walk = Walk(bounds, path, call.hidden, Watch(call, context))
     finder = _finder(_pattern(call.input.get("pattern"), "pattern"), call.input.get("ignore_case") is True)
     wanted = _glob(_pattern(call.input.get("glob") or "*", "glob"), walk)
@@ -33,7 +33,7 @@ def grep(bounds: Bounds, path: str, call: Execute, context: CallContext) -> Resu
     return _report((line for file in files for line in _grep_file(file, finder, walk)), MAX_MATCHES, walk)
 
 
-def find(bounds: Bounds, path: str, call: Execute, context: CallContext) -> Result:
+def find(bounds: Bounds, path: str, call: Execute, context: CallContext) -> ToolResult:
     walk = Walk(bounds, path, call.hidden, Watch(call, context))
     pattern = _pattern(call.input.get("pattern") or "*", "pattern")
     wanted, only_folders = _glob(pattern, walk), pattern.endswith("/") and pattern != "./"
@@ -45,7 +45,7 @@ def find(bounds: Bounds, path: str, call: Execute, context: CallContext) -> Resu
     return _report(found, MAX_PATHS, walk)
 
 
-def _report(found: Iterator[str], limit: int, walk: Walk) -> Result:
+def _report(found: Iterator[str], limit: int, walk: Walk) -> ToolResult:
     lines: list[str] = []
     notes, size = [], 0
     outcome: Outcome = "ok"
@@ -64,7 +64,7 @@ def _report(found: Iterator[str], limit: int, walk: Walk) -> Result:
         lines.append("No matches.")
     if walk.left_out:
         notes.append("Left out: " + ", ".join(f"{count} {why}" for why, count in sorted(walk.left_out.items())) + ".")
-    return Result("\n".join([*lines, *(f"[{note}]" for note in notes)]), outcome)
+    return ToolResult("\n".join([*lines, *(f"[{note}]" for note in notes)]), outcome)
 
 
 def _pattern(value: object, key: str) -> str:

@@ -5,7 +5,7 @@ from importlib import import_module
 
 from agentctl_core.effects import Execute
 from agentctl_core.inputs import Finding, Preparation
-from agentctl_core.messages import Result
+from agentctl_core.messages import ToolResult
 from agentctl_core.settings import ToolEffect, ToolSpec
 from agentctl_core.util.json import Json
 from agentctl_shell.ports import CallContext, Tool
@@ -42,7 +42,7 @@ class _FileTool(Tool):
         except Refused as refused:
             return Preparation(refusal=refused.result)
 
-    async def run(self, call: Execute, context: CallContext) -> Result:
+    async def run(self, call: Execute, context: CallContext) -> ToolResult:
         try:
             path = self.resolve(call.input)
             if call.path not in (None, path):
@@ -51,12 +51,14 @@ class _FileTool(Tool):
         except Refused as refused:
             return refused.result
         except OSError as error:
-            return Result(f"Can't {self.access} {call.input.get('path') or '.'}: {error.strerror or error}.", "error")
+            return ToolResult(
+                f"Can't {self.access} {call.input.get('path') or '.'}: {error.strerror or error}.", "error"
+            )
 
     async def inspect(self, path: str, input: Json) -> Preparation:
         return Preparation(path)
 
-    async def perform(self, path: str, call: Execute, context: CallContext) -> Result:
+    async def perform(self, path: str, call: Execute, context: CallContext) -> ToolResult:
         raise NotImplementedError
 
 
@@ -77,7 +79,7 @@ class Read(_FileTool):
     def anticipate(self) -> None:
         import_module("agentctl_shell.tools.files.read")
 
-    async def perform(self, path: str, call: Execute, context: CallContext) -> Result:
+    async def perform(self, path: str, call: Execute, context: CallContext) -> ToolResult:
         from agentctl_shell.tools.files.read import read
 
         return await read(self.bounds, path, call, context)
@@ -91,12 +93,12 @@ class _Change(_FileTool):
 
         return await asyncio.to_thread(prepare, self.bounds, path, self.spec.name, input)
 
-    async def perform(self, path: str, call: Execute, context: CallContext) -> Result:
+    async def perform(self, path: str, call: Execute, context: CallContext) -> ToolResult:
         from agentctl_shell.tools.files.write import change, in_turn
 
         return await in_turn(lambda: change(self.bounds, path, self.spec.name, call, context))
 
-    async def recover(self, call: Execute, context: CallContext) -> Result | Finding:
+    async def recover(self, call: Execute, context: CallContext) -> ToolResult | Finding:
         from agentctl_shell.tools.files.atomic_replace import recover
         from agentctl_shell.tools.files.write import in_turn
 
@@ -129,7 +131,7 @@ class Grep(_FileTool):
         {"path": _TEXT, "glob": {"type": "string", "description": "Only such files, e.g. *.py"}, "ignore_case": _FLAG},
     )
 
-    async def perform(self, path: str, call: Execute, context: CallContext) -> Result:
+    async def perform(self, path: str, call: Execute, context: CallContext) -> ToolResult:
         from agentctl_shell.tools.files.search import grep
 
         return await asyncio.to_thread(grep, self.bounds, path, call, context)
@@ -141,7 +143,7 @@ class Find(_FileTool):
         "find", "search", "read", "List files whose names match a glob, e.g. *.py.", {"pattern": _TEXT}, {"path": _TEXT}
     )
 
-    async def perform(self, path: str, call: Execute, context: CallContext) -> Result:
+    async def perform(self, path: str, call: Execute, context: CallContext) -> ToolResult:
         from agentctl_shell.tools.files.search import find
 
         return await asyncio.to_thread(find, self.bounds, path, call, context)

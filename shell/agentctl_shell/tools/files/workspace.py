@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from agentctl_core.messages import Outcome, Result
+from agentctl_core.messages import Outcome, ToolResult
 from agentctl_shell.paths import PROJECT_FILE
 from agentctl_shell.redaction import Redactor
 
@@ -27,7 +27,7 @@ class Refused(Exception):
 
     def __init__(self, message: str, outcome: Outcome = "error") -> None:
         super().__init__(message)
-        self.result = Result(message, outcome)
+        self.result = ToolResult(message, outcome)
 
 
 def is_within(path: str, folders: Iterable[str]) -> bool:

@@ -8,11 +8,11 @@ from typing import NamedTuple, TypeVar
 
 from agentctl_core.effects import Execute
 from agentctl_core.inputs import Preparation
-from agentctl_core.messages import Result
+from agentctl_core.messages import ToolResult
 from agentctl_core.util.json import Json, well_formed
 from agentctl_shell.ports import CallContext
 from agentctl_shell.tools.files import edit_text
-from agentctl_shell.tools.files.atomic_replace import Snapshot, replace, snapshot
+from agentctl_shell.tools.files.atomic_replace import FileVersion, replace, snapshot
 from agentctl_shell.tools.files.preview import diff
 from agentctl_shell.tools.files.workspace import Bounds, Refused
 
@@ -52,7 +52,7 @@ def prepare(bounds: Bounds, path: str, tool: str, input: Json) -> Preparation:
         return Preparation(path, digest, f"[As the file is now, this would fail: {well_formed(str(error))}]\n{wanted}")
 
 
-def change(bounds: Bounds, path: str, tool: str, call: Execute, context: CallContext) -> Result:
+def change(bounds: Bounds, path: str, tool: str, call: Execute, context: CallContext) -> ToolResult:
     if context.stop.is_set():
         raise Refused("Stopped before it began. Nothing was changed.", "cancelled")
     shown = bounds.shown(path)
@@ -63,13 +63,13 @@ def change(bounds: Bounds, path: str, tool: str, call: Execute, context: CallCon
         raise Refused(f"{shown} has changed since this call was reviewed, so it was left alone. Read it and try again.")
     plan = _plan(bounds, shown, present, tool, call.input)
     if plan.data == present.data:
-        return Result(f"{shown} already has this content.")
+        return ToolResult(f"{shown} already has this content.")
     if present.status and not os.access(path, os.W_OK):
         raise Refused(f"{shown} is read-only.")
     return replace(path, present, plan.data, plan.output, call, context.folder)
 
 
-def _plan(bounds: Bounds, shown: str, present: Snapshot, tool: str, input: Json) -> _Plan:
+def _plan(bounds: Bounds, shown: str, present: FileVersion, tool: str, input: Json) -> _Plan:
     document = None if present.data is None else edit_text.decoded(present.data)
     if tool == "write":
         before = document.text if document else None if present.data is None else "[binary content]\n"

@@ -6,21 +6,21 @@ from typing import Any
 
 from mcp import types
 
-from agentctl_core.messages import Image, Result
+from agentctl_core.messages import Image, ToolResult
 from agentctl_core.util.json import dumps, loads
 from agentctl_shell import images
 
 MAX_IMAGES = 20  # in one result
 
 
-def as_result(answer: types.CallToolResult) -> Result:
+def as_result(answer: types.CallToolResult) -> ToolResult:
     parts = [_part(block) for block in answer.content]
     texts, shown = [each for each in parts if isinstance(each, str)], [e for e in parts if isinstance(e, Image)]
     if answer.structured_content is not None and not _repeats(answer.structured_content, texts):
         texts.append(dumps(answer.structured_content).decode())
     if len(shown) > MAX_IMAGES:
         texts.append(f"[{len(shown) - MAX_IMAGES} more images are left out]")
-    return Result("\n".join(texts), "error" if answer.is_error else "ok", tuple(shown[:MAX_IMAGES]))
+    return ToolResult("\n".join(texts), "error" if answer.is_error else "ok", tuple(shown[:MAX_IMAGES]))
 
 
 def _part(block: Any) -> str | Image:

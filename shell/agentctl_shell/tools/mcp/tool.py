@@ -8,7 +8,7 @@ from mcp import types
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
 from agentctl_core.effects import Execute
-from agentctl_core.messages import Result
+from agentctl_core.messages import ToolResult
 from agentctl_core.settings import ToolEffect, ToolSpec
 from agentctl_core.util.json import Json
 from agentctl_shell.errors import AgentctlError
@@ -60,16 +60,16 @@ class McpTool(Tool):
             cache_seconds=table.get("cache_seconds") if effect == "read" else None,
         )
 
-    async def run(self, call: Execute, context: CallContext) -> Result:
+    async def run(self, call: Execute, context: CallContext) -> ToolResult:
         try:
             try:
                 return await self._call(call, context)
             except SessionNotFoundError:  # the server restarted, and turned the call away
                 return await self._call(call, context)
         except (AgentctlError, SessionNotFoundError) as error:
-            return Result(f"The call was not made. {error}", "error")
+            return ToolResult(f"The call was not made. {error}", "error")
 
-    async def _call(self, call: Execute, context: CallContext) -> Result:
+    async def _call(self, call: Execute, context: CallContext) -> ToolResult:
         async def on_progress(progress: float, total: float | None, message: str | None) -> None:
             context.progress(message or (f"{progress:g} of {total:g}" if total else f"{progress:g}"))
 
@@ -83,11 +83,13 @@ class McpTool(Tool):
             raise
         except MCPError as error:
             if not _is_lost(error, self._server.table):
-                return Result(f"The MCP server answered with error {error.code}: {error.message}", "error")
+                return ToolResult(f"The MCP server answered with error {error.code}: {error.message}", "error")
             link.is_usable = False
             if never_arrived(error):
-                return Result(f"The call was not made. The MCP server can't be reached: {root_cause(error)}", "error")
-            return Result(f"The MCP server `{self._server.name}` was lost during the call.", "unknown")
+                return ToolResult(
+                    f"The call was not made. The MCP server can't be reached: {root_cause(error)}", "error"
+                )
+            return ToolResult(f"The MCP server `{self._server.name}` was lost during the call.", "unknown")
         except ValueError:  # the SDK's validation
-            return Result(f"The answer of the MCP server `{self._server.name}` can't be read.", "unknown")
+            return ToolResult(f"The answer of the MCP server `{self._server.name}` can't be read.", "unknown")
         return as_result(answer)

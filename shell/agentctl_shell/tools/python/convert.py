@@ -15,7 +15,7 @@ from uuid import UUID
 import attrs
 import orjson
 
-from agentctl_core.messages import Result
+from agentctl_core.messages import ToolResult
 from agentctl_core.util.json_schema import violations
 from agentctl_shell import images
 from agentctl_shell.tools.python.schema import fields_of, is_record, is_union, schema_of
@@ -88,15 +88,15 @@ def _record(record: Any) -> Callable[[Any, Any], Any]:
     return lambda table, _: record(**{aliases.get(key, key): structure(table[key], kinds[key]) for key in table})
 
 
-def as_result(value: object) -> Result:
+def as_result(value: object) -> ToolResult:
     """Never fails: the function has run, and an error would invite the model to run it again."""
     if isinstance(value, BaseException):
-        return Result(explain(value), "error")
+        return ToolResult(explain(value), "error")
     if isinstance(value, str):
-        return Result(str.__str__(value))
+        return ToolResult(str.__str__(value))
     if isinstance(value, bytes | bytearray):
         return _bytes_result(bytes(value))
-    return Result(_as_text(value))
+    return ToolResult(_as_text(value))
 
 
 def _as_text(value: object) -> str:
@@ -117,12 +117,12 @@ def explain(error: BaseException) -> str:
     return type(error).__name__
 
 
-def _bytes_result(data: bytes) -> Result:
+def _bytes_result(data: bytes) -> ToolResult:
     if not (kind := images.media_type(data)):
-        return Result(data.decode(errors="replace"))
+        return ToolResult(data.decode(errors="replace"))
     if len(data) > images.MAX_IMAGE_BYTES:
-        return Result(f"The tool returned an image that {images.TOO_LARGE}")
-    return Result(f"An image ({kind}).", images=(images.as_image(kind, data),))
+        return ToolResult(f"The tool returned an image that {images.TOO_LARGE}")
+    return ToolResult(f"An image ({kind}).", images=(images.as_image(kind, data),))
 
 
 def _plain(value: Any) -> Any:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from agentctl_core.effects import Execute
-from agentctl_core.messages import Result
+from agentctl_core.messages import ToolResult
 from agentctl_core.util.json import Json
 from agentctl_shell.ports import CallContext, Tool
 from agentctl_shell.tools.python.calling import attempt
@@ -28,11 +28,11 @@ class FunctionTool(Tool):
         self._function, self.spec, self._signature = tool
         self._session, self._workspace = session, workspace
 
-    async def run(self, call: Execute, context: CallContext) -> Result:
+    async def run(self, call: Execute, context: CallContext) -> ToolResult:
         try:
             arguments = self._arguments(deepcopy(call.input))  # the input belongs to the state
         except Exception as error:
-            return Result(f"Invalid arguments: {explain(error)}", "invalid")
+            return ToolResult(f"Invalid arguments: {explain(error)}", "invalid")
         told = self._context(call, context)
         try:
             value = await self._call(arguments, told)

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from agentctl_core.messages import Result
+from agentctl_core.messages import ToolResult
 from agentctl_shell.tools.files import atomic_replace
 from support.file_tools import KEY, Files
 
@@ -25,7 +25,7 @@ from support.file_tools import KEY, Files
 def test_an_edit_keeps_the_rest(files, before, old, new, after):
     path = files.put("a", before)
     path.chmod(0o751)
-    assert files("edit", path="a", old=old, new=new) == Result("Edited a: 1 replacement.")
+    assert files("edit", path="a", old=old, new=new) == ToolResult("Edited a: 1 replacement.")
     assert (path.read_bytes(), path.stat().st_mode & 0o777, os.listdir(files.root)) == (after, 0o751, ["a"])
 
 
@@ -37,7 +37,7 @@ def test_an_edit_wants_one_match(files):
 
 
 def test_write(files):
-    assert files("write", path="a/b/c", content="x\r\n") == Result("Created a/b/c.")
+    assert files("write", path="a/b/c", content="x\r\n") == ToolResult("Created a/b/c.")
     assert (files.root / "a/b/c").read_bytes() == b"x\r\n"
     assert (files.base / "calls/1").stat().st_mode & 0o777 == 0o700
     path = files.put("mixed", b"\xef\xbb\xbfa\r\nb\nc\r\n")
@@ -141,7 +141,7 @@ def test_a_kill_at_any_step_and_again_in_recovery_edits_once(tmp_path, monkeypat
         assert path.read_text() == "one more"
         if not was_killed:
             break
-    assert findings == {"not_started", Result("Edited a: 1 replacement.")}
+    assert findings == {"not_started", ToolResult("Edited a: 1 replacement.")}
 
 
 def test_a_failure_at_any_step_is_reported_truly(tmp_path, monkeypatch):
