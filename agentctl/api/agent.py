@@ -10,6 +10,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
 
+from attrs import evolve
+
 from agentctl.api.events import Event, Result, call_back, check_callbacks, collect
 from agentctl.api.keywords import Images, check_run_keywords, load_images, read_keywords
 from agentctl.api.options import AgentOptions, FilePath, RunOptions
@@ -39,7 +41,8 @@ class Agent:
     ) -> None:
         """`on_review` decides a call that would pause the run: True approves; all else denies, a string with why."""
         check_callbacks(on_review=on_review)
-        self._given, self._functions, self._answer_type = read_keywords(options, tools, hooks)
+        keywords = read_keywords(options, tools, hooks)
+        self._given, self._functions, self._answer_type = keywords.given, keywords.functions, keywords.answer_type
         self._on_review, self._cwd = on_review, Path.cwd()
         self._memory: Store | None = None  # an ephemeral agent's sessions
         self._running: set[Drive] = set()
@@ -110,7 +113,7 @@ class Agent:
 
     def _drive(self, order: Order, record: FilePath | None, one_turn: bool) -> Drive:
         given = self._given | {"one_turn": True} if validators.boolean(one_turn, "one_turn") else self._given
-        order = order._replace(given=given, record=None if record is None else Path(validators.path(record, "record")))
+        order = evolve(order, given=given, record=None if record is None else Path(validators.path(record, "record")))
         return Drive(order, partial(self._environment, to_start=order.start), self._on_review, self._running)
 
     async def _finish(self, order: Order, how: RunOptions) -> Result:

@@ -3,7 +3,9 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, get_origin
+from typing import Any, get_origin
+
+from attrs import frozen
 
 from agentctl.api.events import check_callbacks
 from agentctl.api.options import FilePath, RunOptions
@@ -20,7 +22,8 @@ Images = Sequence[FilePath | bytes]
 _OF_A_RUN = ("id", "images", "record", "on_event", "on_text", "on_finish")
 
 
-class Keywords(NamedTuple):
+@frozen
+class Keywords:
     given: dict[str, Any]  # as the flags of `run` would give them
     functions: Sequence[PythonTool | PythonHook]
     answer_type: Any  # None unless `output_schema` is a type

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, suppress
 from typing import Self
 
+from attrs import evolve
+
 from agentctl.api.events import Event, as_event
 from agentctl_core.effects import Ask
 from agentctl_core.events import DELTA_TYPES
@@ -112,7 +114,7 @@ class Drive:
             for earlier in leaving:
                 await earlier.stop("sigpipe")
             async with self._environment() as environment:
-                await self._go(environment._replace(reviewer=None if self._on_review is None else self._review))
+                await self._go(evolve(environment, reviewer=None if self._on_review is None else self._review))
         except NeverBegan:
             self._error = _CancelledEarly(f"Session {self.order.session!r} was cancelled before its run began.")
         except Exception as error:
@@ -129,7 +131,7 @@ class Drive:
             parting = Order(self.order.session, {}, cancel=True, cause=self.cause or "sigint")
             if self._run.has_begun:
                 with suppress(AgentctlError):
-                    await Run(environment._replace(reviewer=None), parting, lambda _: None).go()
+                    await Run(evolve(environment, reviewer=None), parting, lambda _: None).go()
             raise
 
     async def _review(self, ask: Ask) -> Decision:

@@ -3,6 +3,8 @@
 import asyncio
 from collections import deque
 
+from attrs import evolve
+
 from agentctl.cli.context import Given
 from agentctl.cli.foreground import Foreground, on_signals, options_of, store_option
 from agentctl.terminal.console import tell
@@ -64,7 +66,7 @@ class Conversation:
             self._reading.cancel()
 
     async def _run(self, message: str | None) -> None:
-        foreground = Foreground(self._environment, self._order._replace(message=message), self._style)
+        foreground = Foreground(self._environment, evolve(self._order, message=message), self._style)
         try:
             code = await foreground.go()
         except AgentctlError as error:
@@ -78,7 +80,7 @@ class Conversation:
             finished = foreground.outcome.finished  # a budget that ran out stays so until the next message
             self._is_unfinished = finished["status"] != "completed" and finished["limit"] in (None, "output")
             given = {name: value for name, value in self._order.given.items() if name != "reset_rules"}
-            self._order = self._order._replace(start=False, given=given)
+            self._order = evolve(self._order, start=False, given=given)
 
     async def _recall(self) -> str | None:
         """Shows the last exchanges. Returns the status of the last run, or None if it died."""

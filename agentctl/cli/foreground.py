@@ -11,6 +11,7 @@ from contextlib import ExitStack, suppress
 from typing import Annotated, Any
 
 import typer
+from attrs import evolve
 
 from agentctl.terminal.console import CLOSED_PIPE, divert_prints
 from agentctl.terminal.display import STALLED_STDERR_S, Display
@@ -51,11 +52,11 @@ class Foreground:
     def __init__(self, environment: Environment, order: Order, style: Style, driver: Driver = Run) -> None:
         self._environment, self._order, self._style = environment, order, style
         self._signalled = asyncio.Event()
-        self._diversion, environment = ExitStack(), environment._replace(divert_stdout=self._divert_stdout)
+        self._diversion, environment = ExitStack(), evolve(environment, divert_stdout=self._divert_stdout)
         self._outlet = Outlet(1, lambda: self._run.cancel("sigpipe"))
         self._display = display = Display(self._outlet, style, environment.env)
         self._run = driver(
-            environment._replace(notify=display.tell, reviewer=environment.reviewer or display.reviewer()),
+            evolve(environment, notify=display.tell, reviewer=environment.reviewer or display.reviewer()),
             order,
             display,
         )

@@ -6,7 +6,9 @@ import sys
 from collections.abc import Mapping
 from contextlib import ExitStack, nullcontext, suppress
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
+
+from attrs import frozen
 
 from agentctl.terminal.stdout import Outlet
 from agentctl.terminal.tty import are_one_place, is_in_background
@@ -25,7 +27,8 @@ if TYPE_CHECKING:
 STALLED_STDERR_S = 2  # how long a finished run waits for a reader of stderr
 
 
-class Style(NamedTuple):
+@frozen
+class Style:
     json: bool = False
     coalesce: int = 0
     quiet: bool = False

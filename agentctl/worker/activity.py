@@ -7,6 +7,7 @@ import asyncio
 from collections.abc import Mapping
 from typing import Any
 
+from attrs import evolve
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
@@ -44,7 +45,7 @@ class Advance:
     """One attempt at one job."""
 
     def __init__(self, environment: Environment, given: Mapping[str, Any], job: Job) -> None:
-        self._environment = environment._replace(notify=lambda line: environment.notify(f"{job.session}: {line}"))
+        self._environment = evolve(environment, notify=lambda line: environment.notify(f"{job.session}: {line}"))
         self._given, self._job = given, job
         self._run: Run | None = None
         self._is_leaving = False
@@ -101,7 +102,7 @@ class Advance:
         order = submission.order(self._given)
         if progress.has_begun:
             order = Order(order.session, {**self._given, "one_turn": order.given.get("one_turn")})
-        self._run = Run(self._environment, order._replace(patience_ms=PATIENCE_MS), lambda _: None)
+        self._run = Run(self._environment, evolve(order, patience_ms=PATIENCE_MS), lambda _: None)
         if self._is_leaving:
             raise Left
         finished = (await self._run.go(lease)).finished

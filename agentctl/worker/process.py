@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from datetime import timedelta
 
+from attrs import evolve
 from temporalio.worker import Worker
 
 from agentctl.worker.activity import Activities
@@ -24,7 +25,7 @@ def _without_options(environment: Environment) -> Environment:
     dropped = {option.variable for name, option in OPTIONS.items() if name not in _ONLY_RESTRICT}
     if ignored := sorted(dropped.intersection(environment.env) - {"AGENTCTL_STORE", "AGENTCTL_CONFIG"}):
         environment.notify(f"Each run brings its own options, so these are ignored: {', '.join(ignored)}.")
-    return environment._replace(env={name: value for name, value in environment.env.items() if name not in dropped})
+    return evolve(environment, env={name: value for name, value in environment.env.items() if name not in dropped})
 
 
 async def work(

@@ -3,11 +3,12 @@
 An effect with a `ticket` is answered by inputs that carry the same ticket.
 """
 
+from attrs import frozen
+
 from agentctl_core.facts import Fact
 from agentctl_core.messages import Message
 from agentctl_core.settings import Hook, ToolSpec
 from agentctl_core.util.json import Json
-from agentctl_core.values import frozen
 
 
 @frozen

@@ -6,12 +6,13 @@ Field names and defaults are the journal's format: add, never rename or change.
 
 from typing import Literal
 
+from attrs import frozen
+
 from agentctl_core.inputs import Preparation, Verdict
 from agentctl_core.messages import Prompt, Reply, ToolCall, ToolResult
 from agentctl_core.pieces import Failure, Metered, StopReason
 from agentctl_core.settings import HookPoint, Settings, ToolEffect
 from agentctl_core.util.json import Json
-from agentctl_core.values import frozen
 
 Phase = Literal[
     "idle", "streaming", "tool_detected", "paused", "awaiting_decision", "executing", "resuming",

@@ -2,11 +2,12 @@
 
 from typing import Literal
 
+from attrs import frozen
+
 from agentctl_core.messages import Prompt, ToolResult
 from agentctl_core.pieces import Piece
 from agentctl_core.settings import Settings
 from agentctl_core.util.json import Json
-from agentctl_core.values import frozen
 
 CancelCause = Literal["cancel", "sigint", "sigterm", "sighup", "sigpipe"]
 Finding = Literal["not_started", "unknown"]

@@ -2,8 +2,9 @@
 
 from typing import Literal
 
+from attrs import frozen
+
 from agentctl_core.util.json import Json
-from agentctl_core.values import frozen
 
 Outcome = Literal["ok", "error", "invalid", "denied", "timeout", "cancelled", "unknown", "discarded"]
 

@@ -5,8 +5,9 @@ A decoder yields pieces in order, and ends with exactly one `Stopped` or `Failur
 
 from typing import Literal
 
+from attrs import frozen
+
 from agentctl_core.util.json import Json
-from agentctl_core.values import frozen
 
 StopReason = Literal[
     "end_turn", "tool_use", "max_tokens", "stop_sequence", "pause_turn", "refusal",

@@ -2,8 +2,9 @@
 
 from typing import Literal
 
+from attrs import frozen
+
 from agentctl_core.util.json import Json
-from agentctl_core.values import frozen
 
 ToolEffect = Literal["read", "idempotent", "write"]
 HookPoint = Literal["before_run", "before_model", "after_model", "before_tool", "after_tool", "after_run"]

@@ -4,7 +4,9 @@ import os
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
+
+from attrs import frozen
 
 from agentctl_shell.runtime.executor import Reviewer
 from agentctl_shell.stores.base import Store
@@ -13,7 +15,8 @@ if TYPE_CHECKING:
     from agentctl_shell.tools.python.decorators import PythonHook, PythonTool
 
 
-class Environment(NamedTuple):
+@frozen
+class Environment:
     store: Store
     env: Mapping[str, str]
     cwd: Path

@@ -3,7 +3,9 @@
 import asyncio
 from collections.abc import AsyncGenerator, Callable
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Protocol
+
+from attrs import frozen
 
 from agentctl_core.effects import CallModel, Execute
 from agentctl_core.inputs import Finding, Preparation
@@ -13,7 +15,8 @@ from agentctl_core.settings import ToolSpec
 from agentctl_core.util.json import Json
 
 
-class Received(NamedTuple):
+@frozen
+class Received:
     """What one network read brought, with keys redacted."""
 
     pieces: tuple[Piece, ...]
@@ -25,7 +28,8 @@ class Models(Protocol):
         """One attempt. Raises nothing: the last piece is a Stopped or a Failure. Closing it drops the connection."""
 
 
-class CallContext(NamedTuple):
+@frozen
+class CallContext:
     folder: Path  # this attempt's own, for marks and output; not yet created, and kept until `gc`
     stop: asyncio.Event  # set on a cancel or a timeout: end the work and return within a second
     progress: Callable[[str], None]

@@ -3,10 +3,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from attrs import evolve
 
 from agentctl import Agent, Diverged, UsageError, replay
 from agentctl_core.settings import Rules
-from agentctl_core.values import evolve
 from agentctl_shell.runtime.fixtures import Recording
 from agentctl_shell.runtime.fixtures import fixture_file as writing
 from support.model import say, use
@@ -49,7 +49,7 @@ def test_pytest_collects_recordings(recorded):
     with writing(Path("stricter.agent.jsonl"), recorded.session) as fixture:
         begin, *rest = Recording("door.agent.jsonl").read_file()
         settings = evolve(begin.input.settings, rules=Rules(deny=("read",)))
-        for entry in (begin._replace(input=evolve(begin.input, settings=settings)), *rest):
+        for entry in (evolve(begin, input=evolve(begin.input, settings=settings)), *rest):
             fixture.add(entry)
     Path("empty.agent.jsonl").touch()
     Path("other.jsonl").touch()

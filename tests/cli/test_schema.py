@@ -49,7 +49,7 @@ FACTS = [
     f.HookRan("", "guard", "before_run", "", Verdict(), False),
     f.ChildSpawned("", "1", "c", "reviewer", "Review"),
     f.ChildFinished("", "1", "c", f.Ending("completed")),
-    f.ArtifactChanged("", "c", *ARTIFACT),
+    f.ArtifactChanged("", "c", ARTIFACT.artifact, ARTIFACT.change),
 ]
 SAMPLES = [events.durable("s", 0, Record(fact, 1)) for fact in FACTS]
 

@@ -7,6 +7,8 @@ from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
+from attrs import evolve
+
 from agentctl_core.decide.runs import opens_exchange
 from agentctl_core.inputs import Amend, Begin, Cancel, Decide, Steer
 from agentctl_core.journal.codec import unstructure
@@ -14,7 +16,6 @@ from agentctl_core.journal.format import Header
 from agentctl_core.messages import Prompt
 from agentctl_core.replay.invariants import Violation, require
 from agentctl_core.util.json import dumps
-from agentctl_core.values import evolve
 from agentctl_shell.errors import StoreError
 from agentctl_shell.redaction import Redactor
 from agentctl_shell.runtime.executor import Decision, Ports

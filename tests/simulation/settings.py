@@ -2,8 +2,9 @@
 
 from typing import get_args
 
+from attrs import evolve
+
 from agentctl_core.settings import DELEGATE, SUBMIT_PLAN, Hook, HookPoint, Profile, Rules, Settings, ToolSpec
-from agentctl_core.values import evolve
 from simulation.tools import SCHEMA, SPECS
 
 ANSWER_SCHEMA = {"type": "object", "required": ["ok"]}

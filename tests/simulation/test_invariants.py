@@ -7,6 +7,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import get_args
 
+from attrs import evolve
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -20,7 +21,6 @@ from agentctl_core.replay.compare import Replayer
 from agentctl_core.replay.crash_sweep import Crash
 from agentctl_core.replay.invariants import check_effects, check_request
 from agentctl_core.state import State
-from agentctl_core.values import evolve
 from agentctl_shell.runtime.journal import Journal, load
 from simulation import loop
 from simulation.schedule import HEADER, sample, simulate

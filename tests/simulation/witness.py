@@ -3,6 +3,8 @@
 import re
 from collections import Counter, defaultdict
 
+from attrs import evolve
+
 from agentctl_core.decide.cancellation import NOT_RUN
 from agentctl_core.decide.tools.admission import SUPERSEDED
 from agentctl_core.events import DELTA_TYPES
@@ -10,7 +12,6 @@ from agentctl_core.journal.restore import events_of
 from agentctl_core.replay.compare import Replayer
 from agentctl_core.replay.invariants import Audit, require
 from agentctl_core.state import Volatile
-from agentctl_core.values import evolve
 from simulation.world import SESSION
 
 CALL_PHASES = re.compile("tool_detected paused (awaiting_decision |executing )*executing resuming ")

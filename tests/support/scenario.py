@@ -1,5 +1,7 @@
 """Scripts the reducer by hand. Every step is checked against the invariants and stored as a journal line."""
 
+from attrs import evolve
+
 from agentctl_core import events, step
 from agentctl_core import inputs as i
 from agentctl_core.effects import Abort, Ask, CallModel, Execute, Record, RunHook, Sleep, Work
@@ -10,7 +12,6 @@ from agentctl_core.pieces import CallClosed, CallOpened, Delta, Failure, Metered
 from agentctl_core.replay.invariants import Audit, check_effects
 from agentctl_core.settings import Rules, Settings, ToolSpec
 from agentctl_core.state import State
-from agentctl_core.values import evolve
 
 ANY = {"type": "object"}
 READ, PUT, BASH = ToolSpec("read", "", ANY, "read"), ToolSpec("put", "", ANY, "idempotent"), ToolSpec("bash", "", ANY)

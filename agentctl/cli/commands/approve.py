@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from attrs import evolve
 
 from agentctl.cli.context import Given, SessionId, with_environment
 from agentctl.cli.foreground import CoalesceMs, JsonFlag, QuietFlag, RecordFile, Style, present
@@ -65,7 +66,7 @@ async def _decide(environment: Environment, order: Order, ruling: Ruling, style:
     if await record_ruling(environment, order.session, ruling) == "delivered":
         tell(f"The decision went to the process that is running {order.session}.")
     elif style:
-        return await present(environment, order._replace(ruling=None), style)
+        return await present(environment, evolve(order, ruling=None), style)
     else:
         tell(f"Recorded. To go on: agentctl resume {order.session}")
     return 0

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from attrs import evolve
 
 from agentctl.cli.context import Given, with_environment
 from agentctl.cli.foreground import CoalesceMs, JsonFlag, QuietFlag, RecordFile, Style, present
@@ -93,9 +94,9 @@ def resume(
         named = session if session is not None else await newest(environment.store, workspace)
         style = Style(json, coalesce, quiet)
         if not here:
-            return await present(environment, order._replace(session=named), style)
+            return await present(environment, evolve(order, session=named), style)
         from agentctl_shell.sessions.reclaiming import RunHere
 
-        return await present(environment, order._replace(session=named), style, RunHere)
+        return await present(environment, evolve(order, session=named), style, RunHere)
 
     raise typer.Exit(with_environment(given, go_on))

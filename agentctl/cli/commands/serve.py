@@ -5,6 +5,7 @@ import re
 from typing import Annotated
 
 import typer
+from attrs import evolve
 
 from agentctl.cli.context import Given, stop_on_signal, with_environment
 from agentctl.cli.options import with_run_options
@@ -45,9 +46,7 @@ def serve(
         stop = stop_on_signal()
         if not chosen:
             environment.notify(f"Bearer token: {token}")
-        environment = environment._replace(
-            env={**environment.env, TOKEN_VARIABLE: token}
-        )  # where the redactor looks for it
+        environment = evolve(environment, env={**environment.env, TOKEN_VARIABLE: token})  # for the redactor
         await process.serve(environment, given, port=port, name=name, token=token, max_runs=max_runs, stop=stop)
 
     with_environment(given, serve_until_signal)

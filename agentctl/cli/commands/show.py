@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from attrs import evolve
 
 from agentctl.cli.context import Given, with_environment, with_store_options
 from agentctl.terminal.console import put, tell
@@ -42,7 +43,7 @@ def show(
 
     async def read(environment: Environment) -> tuple[str, list[Entry]]:
         recording = Recording(name, environment.store)
-        entries = [entry._replace(raw=None) async for entry in recording if entry.facts]
+        entries = [evolve(entry, raw=None) async for entry in recording if entry.facts]
         return recording.session, entries
 
     session, entries = with_environment(given, read)

@@ -3,6 +3,7 @@
 from typing import Annotated
 
 import typer
+from attrs import asdict
 
 from agentctl.cli.context import Given, with_environment
 from agentctl.cli.options import with_run_options
@@ -57,7 +58,7 @@ def doctor(*, json: JsonLines = False, given: Given) -> None:
     """Check config, keys, the provider, the store and the extras. Exits 1 if a check fails."""
     findings = diagnose(given)
     if json:
-        put(jsonl.encode(finding._asdict() for finding in findings))
+        put(jsonl.encode(asdict(finding) for finding in findings))
     else:
         for each in findings:
             remedy = f"\n{'':<27}{each.remedy}" if each.remedy else ""

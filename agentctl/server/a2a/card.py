@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
+
+from attrs import frozen
 
 from agentctl_core.settings import SUBMIT_PLAN, ToolSpec
 from agentctl_core.util.json import Json
@@ -30,7 +32,8 @@ _LIMITS = (
 _SANDBOXES = OPTIONS["sandbox"].choices  # from loosest
 
 
-class CardSkill(NamedTuple):
+@frozen
+class CardSkill:
     name: str
     description: str
     given: Mapping[str, Any]

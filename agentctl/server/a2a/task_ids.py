@@ -1,7 +1,8 @@
 """Task ids. A task's id is its session's, and says all that the journal doesn't: whose it is, and what began it."""
 
 import re
-from typing import NamedTuple
+
+from attrs import frozen
 
 from agentctl_core.util.text import derive
 from agentctl_shell.errors import UsageError
@@ -13,7 +14,8 @@ _CONTEXT = rf"[A-Za-z0-9._-]{{1,{MAX_CONTEXT_CHARS}}}"
 _ID = rf"a2a-([0-9a-f]{{8}})\.({_CONTEXT})\.([1-9][0-9]{{0,3}})-([0-9a-f]{{16}})-([0-9a-f]{{6}})"
 
 
-class TaskName(NamedTuple):
+@frozen(order=True)
+class TaskName:
     server: str
     context: str
     number: int  # in its context, from 1

@@ -5,6 +5,8 @@ from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing, suppress
 from weakref import WeakValueDictionary
 
+from attrs import evolve
+
 from agentctl.server.a2a import messages, task_ids
 from agentctl.server.a2a.card import CardSkill
 from agentctl.server.a2a.task_ids import TaskName
@@ -137,9 +139,9 @@ class Tasks:
             how = "has ended. To go on, send its contextId and no taskId" if view.is_over else "is working. Wait for it"
             raise WrongState(f"Task {name} {how}.")
         ruling = messages.ruling(message)
-        ruling = ruling._replace(reason=f"{ruling.reason} {receipt}".strip())
+        ruling = evolve(ruling, reason=f"{ruling.reason} {receipt}".strip())
         await self.runs.await_release(str(name))
-        return name, await self.runs.start(self._order(name)._replace(ruling=ruling), view.seq)
+        return name, await self.runs.start(evolve(self._order(name), ruling=ruling), view.seq)
 
     async def _begin(self, context: str, message: Json, skill: object) -> tuple[TaskName, int | None]:
         known, mark = sorted(self._contexts.get(context, ())), task_ids.message_mark(message["messageId"])
@@ -158,7 +160,7 @@ class Tasks:
             raise UsageError(f"A context holds up to {task_ids.MAX_TASKS_IN_CONTEXT} tasks. Start another.")
         chosen = self.name(last.id).skill if last and skill is None else self._skill_mark(skill)
         name = TaskName(self._server, context, number, mark, chosen)
-        order = self._order(name)._replace(start=not last, message=text, images=images)
+        order = evolve(self._order(name), start=not last, message=text, images=images)
         self.runs.check_room()
         try:
             if last:

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Mapping
-from typing import Literal, NamedTuple
+from typing import Literal
 
+from attrs import evolve, frozen
 from rich.text import Text
 
 from agentctl.views.live import calls
@@ -25,13 +26,15 @@ _DOINGS = {"streaming": "Thinking", "compacting": "Compacting the context"}
 _STATUS_COLOURS = {"completed": "green", "failed": "red", "unavailable": "red", "refused": "red"}
 
 
-class Shows(NamedTuple):
+@frozen
+class Shows:
     answer: bool = True  # without it, only text that leads up to calls
     progress: bool = True
     prompt: bool = True  # the message that opens a run, which whoever typed it has before them
 
 
-class _Open(NamedTuple):
+@frozen
+class _Open:
     """A call with no result yet."""
 
     lead: Text
@@ -160,7 +163,7 @@ class Transcript:
                 note = "awaits a decision" * (kind == "tool_review_requested")
                 self._calls[key] = _Open(self._lead(event), event["name"], event["input"], since, note)
             case "tool_progress" | "tool_reviewed" if key in self._calls:
-                self._calls[key] = self._calls[key]._replace(note=brief(event.get("text", ""))[:40])
+                self._calls[key] = evolve(self._calls[key], note=brief(event.get("text", ""))[:40])
             case "tool_completed":
                 self._end_call(event, self._calls.pop(key, None))
             case "message_started":
@@ -188,7 +191,7 @@ class Transcript:
         names = (agent, *(f"{agent}#{number + 2}" for number in range(len(taken))))
         name = self._agents[event["subsession"]] = next(each for each in names if each not in taken)
         if call := self._calls.get(key):
-            self._calls[key] = call._replace(input={"agent": name})
+            self._calls[key] = evolve(call, input={"agent": name})
         line = Text.assemble(self._lead(event), ("↳ ", "blue"), (name, "bold"), " ", brief(event["task"]))
         self._add("steps", [self.page.fit(line)])
 

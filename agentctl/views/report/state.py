@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
+from attrs import asdict
+
 from agentctl.views.report.plain_text import duration, spend, wrap
 from agentctl.views.text.cells import clipped
 from agentctl.views.text.escape import one_line
@@ -35,7 +37,7 @@ def describe(session: str, state: State, event: Json) -> Json:
         "status": state.finished.ending.status if state.finished else "unfinished",
         "model": state.settings.model,
         "turns": state.turns,
-        "usage": dict(vars(state.metered.usage if state.metered else Usage())),
+        "usage": asdict(state.metered.usage if state.metered else Usage()),
         "cost_usd": state.metered.cost_usd if state.metered else None,
         "exchange": {name: getattr(exchange, name) for name in ("turns", "tokens", "cost_usd", "running_ms")},
         "tools": list(state.tools),

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
+from attrs import asdict
+
 from agentctl.views.report.audit import audit, tool_totals
 from agentctl.views.report.steps import Steps, moment
 from agentctl_core.pieces import Usage
@@ -48,6 +50,6 @@ def _turns(events: Iterable[Json]) -> list[Json]:
 
 def _total(spends: Sequence[Json]) -> Json:
     """The cost is unknown if tokens went unpriced. An attempt that used none has no price, and doesn't count."""
-    usage = {name: sum(each["usage"][name] for each in spends) for name in vars(Usage())}
+    usage = {name: sum(each["usage"][name] for each in spends) for name in asdict(Usage())}
     costs = [each["cost_usd"] for each in spends if each["cost_usd"] is not None or any(each["usage"].values())]
     return {"usage": usage, "cost_usd": round(sum(costs), 12) if costs and None not in costs else None}

@@ -3,10 +3,11 @@
 It decides nothing. Resume folds it over the journal's facts, so a later reducer can't rewrite history.
 """
 
+from attrs import evolve
+
 from agentctl_core.apply import calls, conversation, session
 from agentctl_core.facts import Fact, MessageCompleted, MessageStarted, RunFinished, ToolCompleted, ToolStarted
 from agentctl_core.state import State
-from agentctl_core.values import evolve
 
 _APPLIERS = session.APPLIERS | conversation.APPLIERS | calls.APPLIERS
 # Only a running process records these, so the time up to them is running time.

@@ -1,10 +1,11 @@
 """What the facts of tool calls do to the state."""
 
+from attrs import evolve
+
 from agentctl_core import facts as f
 from agentctl_core.apply.update import Appliers, find_call, with_agent, with_call
 from agentctl_core.settings import SUBMIT_PLAN
 from agentctl_core.state import CallState, Review, State, tool_health
-from agentctl_core.values import evolve
 
 
 def _announced(state: State, fact: f.CallAnnounced, at: int) -> State:

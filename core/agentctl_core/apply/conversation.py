@@ -1,11 +1,12 @@
 """What the facts of turns and messages do to the state."""
 
+from attrs import evolve
+
 from agentctl_core import facts as f
 from agentctl_core.apply.update import Appliers, with_agent
 from agentctl_core.messages import Prompt, Reply, Results
 from agentctl_core.pieces import Failure, Metered
 from agentctl_core.state import EMPTY, AgentState, State, context
-from agentctl_core.values import evolve
 
 
 def _user_said(state: State, fact: f.UserSaid, at: int) -> State:

@@ -1,10 +1,11 @@
 """What the facts of runs, exchanges, hooks and sub-agents do to the state."""
 
+from attrs import evolve
+
 from agentctl_core import facts as f
 from agentctl_core.apply.update import Appliers, find_call, with_agent, with_call
 from agentctl_core.messages import Prompt
 from agentctl_core.state import EMPTY, ROOT, AgentState, Context, Exchange, HookGate, State, context
-from agentctl_core.values import evolve
 
 REMEMBERED_LETTERS = 256
 

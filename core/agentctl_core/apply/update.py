@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
+from attrs import evolve
+
 from agentctl_core.state import AgentState, CallState, State
-from agentctl_core.values import evolve
 
 Appliers = dict[type, Callable[[State, Any, int], State]]
 

@@ -1,5 +1,7 @@
 """Cancellation: stop what is in flight, and leave every call with a result, so that the session resumes."""
 
+from attrs import evolve
+
 from agentctl_core.decide import hooks
 from agentctl_core.decide.model import streams, turns
 from agentctl_core.decide.tools import dispatch, results, reviews
@@ -47,7 +49,7 @@ def _stop(transition: Transition, agent: AgentState, call: CallState) -> None:
     dispatch.follow(transition, agent, call)
     name = dispatch.run_ticket(call)
     if (ticket := transition.volatile.tickets.get(name)) and not ticket.aborted:
-        transition.set_volatile(tickets={**transition.volatile.tickets, name: ticket._replace(aborted=True)})
+        transition.set_volatile(tickets={**transition.volatile.tickets, name: evolve(ticket, aborted=True)})
         transition.emit(Abort(name))
 
 

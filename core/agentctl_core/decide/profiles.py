@@ -1,9 +1,10 @@
 """What an agent is, by its place in the tree: its model, system prompt, tools and permissions."""
 
+from attrs import evolve
+
 from agentctl_core.permissions.rules import Permission, permission_for
 from agentctl_core.settings import DELEGATE, SUBMIT_PLAN, Profile, Rules, ToolSpec
 from agentctl_core.state import AgentState, CallState, State
-from agentctl_core.values import evolve
 
 MAX_DEPTH = 3
 

@@ -40,7 +40,7 @@ def receive(transition: Transition, input: i.Input) -> None:
             if input.prompt and is_new:
                 transition.record(MessageQueued(ROOT, input.prompt, opens_exchange=True))
         case i.Amend():
-            transition.set_volatile(**vars(Volatile()))
+            transition.reset(Volatile())
             _read_letters(transition, tuple(each for each in input.letters if not isinstance(each, i.Cancel)))
         case i.Fork():
             runs.fork(transition, input)

@@ -1,5 +1,7 @@
 """How a run begins and ends."""
 
+from attrs import evolve
+
 from agentctl_core.decide import hooks
 from agentctl_core.decide.model import streams, turns
 from agentctl_core.decide.transition import Transition
@@ -15,7 +17,6 @@ from agentctl_core.facts import (
 from agentctl_core.inputs import Begin, Fork
 from agentctl_core.messages import Prompt
 from agentctl_core.state import ROOT, State, Volatile, context
-from agentctl_core.values import evolve
 
 EXIT_CODES: dict[Status, int] = {
     "completed": 0, "failed": 1, "paused": 3, "limit": 4, "refused": 5, "yielded": 7, "unavailable": 75,
@@ -27,7 +28,7 @@ SIGNAL_EXIT_CODES = {"sighup": 129, "sigpipe": 141, "sigterm": 143}
 def begin(transition: Transition, begin: Begin) -> None:
     resumed = transition.state.seq > 0
     volatile = Volatile(True, begin.seed, begin.reviewer, begin.one_turn, begin.place, resumed, begin.patience_ms)
-    transition.set_volatile(**vars(volatile))
+    transition.reset(volatile)
     settings = begin.settings or transition.state.settings
     if settings != transition.state.settings or begin.reset_rules:
         transition.record(Configured(ROOT, settings, begin.reset_rules))
@@ -47,7 +48,7 @@ def opens_exchange(state: State, prompt: Prompt) -> bool:
 
 def fork(transition: Transition, fork: Fork) -> None:
     """What the parent did after this point is hidden from the fork, so its open calls are in doubt."""
-    transition.set_volatile(**vars(Volatile()))
+    transition.reset(Volatile())
     transition.sync()
     transition.record(Forked(ROOT, fork.parent))
     for agent in transition.state.agents.values():

@@ -2,11 +2,12 @@
 
 from typing import Any
 
+from attrs import evolve
+
 from agentctl_core.apply import apply
 from agentctl_core.effects import Abort, Effect, Record, Sync, Work
 from agentctl_core.facts import Fact
 from agentctl_core.state import AgentState, State, Ticket, Volatile
-from agentctl_core.values import evolve
 
 
 class Transition:
@@ -38,6 +39,9 @@ class Transition:
 
     def set_volatile(self, **changes: Any) -> None:
         self.state = evolve(self.state, volatile=evolve(self.volatile, **changes))
+
+    def reset(self, volatile: Volatile) -> None:
+        self.state = evolve(self.state, volatile=volatile)
 
     def start(self, work: Work, ticket: Ticket) -> None:
         """Ask for work, unless it is in flight already."""

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
+from attrs import asdict
+
 from agentctl_core import facts as f
 from agentctl_core.effects import Record, Show
 from agentctl_core.pieces import Failure, Metered, Usage
@@ -45,7 +47,7 @@ def timestamp(at: int) -> str:
 
 
 def _spend(metered: Metered | None) -> Json:
-    return {"usage": dict(vars(metered.usage if metered else Usage())), "cost_usd": metered and metered.cost_usd}
+    return {"usage": asdict(metered.usage if metered else Usage()), "cost_usd": metered and metered.cost_usd}
 
 
 def _error(failure: Failure | None) -> Json | None:

@@ -7,7 +7,9 @@ checksums; a fixture's don't, so that it can be edited, merged and saved on any 
 from binascii import a2b_base64, b2a_base64
 from collections.abc import Sequence
 from hashlib import blake2b
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
+
+from attrs import frozen
 
 from agentctl_core.facts import Fact
 from agentctl_core.inputs import Input
@@ -24,7 +26,8 @@ _BOM = b"\xef\xbb\xbf"
 _SUM_END = len('{"sum":"0123456789abcdef')
 
 
-class Header(NamedTuple):
+@frozen
+class Header:
     kind: Literal["journal", "fixture"]
     session: str
     prompt: str = ""  # digests of what the session began with, for a repeated `run --id`
@@ -32,7 +35,8 @@ class Header(NamedTuple):
     trace: str = ""  # the traceparent that the session began under
 
 
-class Entry(NamedTuple):
+@frozen
+class Entry:
     input: Input
     facts: tuple[Fact, ...]
     seq: int  # of the last event so far
@@ -45,7 +49,8 @@ class Unreadable(ValueError):
         self.why, self.line, self.detail = why, line, detail
 
 
-class Position(NamedTuple):
+@frozen
+class Position:
     """What a writer must know to go on after the lines so far."""
 
     checksum: bytes = b""
@@ -59,7 +64,8 @@ def _checksum(previous: bytes, rest: bytes) -> bytes:
 class LineWriter:
     def __init__(self, kind: Literal["journal", "fixture"], position: Position | None = None) -> None:
         self._kind = kind
-        self._checksum, self._count = position or Position()
+        position = position or Position()
+        self._checksum, self._count = position.checksum, position.values
         self._numbers: dict[str, int] = {}
         self._new: list[str] = []
 

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+
+from attrs import evolve, frozen
 
 from agentctl_core.permissions.bash_parser import ASSIGNMENT, KEYWORDS, MAX_LENGTH, Command, Word, parse
 
@@ -24,14 +25,16 @@ _EVALUATORS = frozenset(
 _ANY = Word("", "\0", dynamic=True)
 
 
-class Reading(NamedTuple):
+@frozen
+class Reading:
     """One command that may start."""
 
     spellings: tuple[str, ...]  # as written, without its quoting, and without its program's folder
     starts: tuple[str, ...]  # if an argument is dynamic, the spellings of what precedes it
 
 
-class Analysis(NamedTuple):
+@frozen
+class Analysis:
     parts: tuple[str, ...]  # as written; empty if no allow pattern may cover the line
     readings: tuple[Reading, ...]
     certain: bool  # nothing can start but the readings
@@ -98,7 +101,7 @@ def _started_by(command: Command) -> Iterator[Command | str]:
         yield _source(tuple(word for word in arguments if word.text != "--"))
     elif program in ("alias", "trap"):
         for word in arguments:
-            yield _source((word._replace(text=word.text.partition("=")[2]) if program == "alias" else word,))
+            yield _source((evolve(word, text=word.text.partition("=")[2]) if program == "alias" else word,))
     elif program == "find":
         yield from _run_by_find(arguments)
     elif program == "xargs":
@@ -121,7 +124,7 @@ def _wrapped(program: str, arguments: Command) -> Iterator[Command | str]:
         if word.text.startswith("-") and not word.dynamic:
             may_be_value = word.text != "--" and "=" not in word.text
             if program == "env" and (split := re.match(r"-[a-z]*S|--s[a-z-]*=?", word.text)):
-                yield "env " + _source((word._replace(text=word.text[split.end() :]), *arguments[at + 1 :]))
+                yield "env " + _source((evolve(word, text=word.text[split.end() :]), *arguments[at + 1 :]))
             elif program == "sudo" and re.fullmatch(r"-[A-Za-z]*[si]|--shell|--login", word.text):
                 yield _source(arguments[at + 1 :]) or (_ANY,)
         elif not ASSIGNMENT.match(word.text):
@@ -177,7 +180,7 @@ def _placeholder(arguments: Command) -> str:
 def _filled_in(words: Command, placeholder: str) -> Command:
     """The words, those being dynamic that hold the placeholder, except in the option that names it."""
     return tuple(
-        word._replace(dynamic=True)
+        evolve(word, dynamic=True)
         if placeholder in word.text
         and not word.text.startswith("-")
         and not (at and re.fullmatch(r"-[0prtx]*[IJ]", words[at - 1].text))

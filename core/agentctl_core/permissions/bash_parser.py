@@ -1,7 +1,8 @@
 """Takes a bash command line apart into its simple commands. What it isn't sure of, it calls not understood."""
 
 import re
-from typing import NamedTuple
+
+from attrs import frozen
 
 MAX_LENGTH = 200_000  # characters
 MAX_NESTING = 16
@@ -23,7 +24,8 @@ _C_LETTERS = dict(zip("abefnrtv\\'\"?", "\a\b\x1b\f\n\r\t\v\\'\"?", strict=True)
 _UNKNOWN = "\0"  # stands for what only running the command would tell
 
 
-class Word(NamedTuple):
+@frozen
+class Word:
     source: str  # as written
     text: str  # without its quoting
     dynamic: bool = False  # a variable, substitution, glob or brace decides what it becomes
@@ -32,7 +34,8 @@ class Word(NamedTuple):
 Command = tuple[Word, ...]
 
 
-class Script(NamedTuple):
+@frozen
+class Script:
     commands: tuple[Command, ...]  # with those inside substitutions
     understood: bool  # if not, `commands` may lack some
     plain: bool  # understood, and free of substitutions and redirections

@@ -138,7 +138,8 @@ def _outside_quotes(pattern: str) -> str:
 def _by_command(deny: Sequence[str], ask: Sequence[str], allow: Sequence[str], command: str) -> Permission | None:
     from agentctl_core.permissions.bash_commands import analyse
 
-    parts, readings, certain = analyse(command)
+    analysis = analyse(command)
+    parts, readings, certain = analysis.parts, analysis.readings, analysis.certain
     spellings = {command.strip(), *(spelling for reading in readings for spelling in reading.spellings)}
     if any(_names(pattern, spelling) for pattern in _loosened(deny) for spelling in spellings):
         return "deny"

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from itertools import zip_longest
-from typing import NamedTuple
+
+from attrs import evolve, frozen
 
 from agentctl_core import events
 from agentctl_core.effects import Record, Show
@@ -13,7 +14,6 @@ from agentctl_core.settings import Settings
 from agentctl_core.state import State
 from agentctl_core.step import step
 from agentctl_core.util.json import Json
-from agentctl_core.values import evolve
 
 # Fields that the core itself may have worded, timed or estimated. A release is free to change them.
 _WORDING = {
@@ -25,7 +25,8 @@ _WORDING = {
 }
 
 
-class Divergence(NamedTuple):
+@frozen
+class Divergence:
     seq: int
     expected: Json | None  # the recorded event; None if today's reducer says more
     actual: Json | None

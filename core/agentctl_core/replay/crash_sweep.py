@@ -5,7 +5,9 @@ the model answers at once. Only what became of the calls in flight is varied, as
 """
 
 from collections.abc import Callable
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from attrs import frozen
 
 from agentctl_core import events
 from agentctl_core import inputs as i
@@ -27,7 +29,8 @@ Finding = Literal["collected", "not_started", "unknown"]
 FINDINGS: tuple[Finding, ...] = ("collected", "not_started", "unknown")
 
 
-class Outlook(NamedTuple):
+@frozen
+class Outlook:
     finding: Finding | None  # of every call in flight; None if there is none
     events: list[Json]  # up to where a model or a tool has the next word
     next: list[CallModel | Execute]  # empty if the run ends first

@@ -1,12 +1,14 @@
 """The reducer's state.
 
-All of it is lasting, a fold of `apply` over the facts, except `State.live`: what this process has in flight.
+All of it is lasting, a fold of `apply` over the facts, except `State.volatile`: what this process has in flight.
 Mappings in here are never changed in place.
 """
 
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
+
+from attrs import frozen
 
 from agentctl_core.facts import Ending, MessageStarted, Phase, ReviewReason, RunFinished
 from agentctl_core.inputs import Preparation
@@ -14,13 +16,13 @@ from agentctl_core.messages import Message, Prompt, Reply, ToolCall, ToolResult
 from agentctl_core.pieces import Metered, StopReason
 from agentctl_core.settings import Settings, ToolEffect, ToolSpec
 from agentctl_core.util.json import Json
-from agentctl_core.values import frozen
 
 ROOT = ""
 EMPTY: Mapping[Any, Any] = MappingProxyType({})
 
 
-class Review(NamedTuple):
+@frozen
+class Review:
     seq: int
     reason: ReviewReason
 
@@ -57,7 +59,8 @@ class CallState:
         return self.request.name
 
 
-class HookGate(NamedTuple):
+@frozen
+class HookGate:
     """How far one subject has come through the hooks of one point."""
 
     passed: tuple[str, ...] = ()
@@ -141,7 +144,8 @@ class Health:
     written_at: int = -1  # when a call that may change the world last completed
 
 
-class Ticket(NamedTuple):
+@frozen
+class Ticket:
     """Work in flight."""
 
     kind: Literal["model", "prepare", "run", "recover", "hook", "ask", "sleep"]

@@ -5,7 +5,8 @@ an index; the content is the fold of the `artifact_updated` events.
 """
 
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+
+from attrs import frozen
 
 from agentctl_core.messages import ToolResult
 from agentctl_core.util.json import Json, dumps
@@ -14,7 +15,8 @@ MAX_ARTIFACTS = 1_000
 MAX_PARTS = 10_000
 
 
-class Update(NamedTuple):
+@frozen
+class Update:
     artifact: Json  # its entry in the index afterwards
     change: Json
 

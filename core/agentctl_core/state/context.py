@@ -1,9 +1,10 @@
 """The conversation that an agent's model is shown, and an estimate of its size."""
 
+from attrs import evolve
+
 from agentctl_core.messages import Image, Message, Prompt, Reply, Results
 from agentctl_core.state import Context
 from agentctl_core.util.json import dumps
-from agentctl_core.values import evolve
 
 CHARS_PER_TOKEN = 4
 IMAGE_CHARS = 1600 * CHARS_PER_TOKEN

@@ -1,10 +1,11 @@
 """Circuit breakers, rate limits and the cache of read results."""
 
+from attrs import evolve
+
 from agentctl_core.messages import ToolResult
 from agentctl_core.settings import ToolSpec
 from agentctl_core.state import EMPTY, CallState, Health
 from agentctl_core.util.json import Json, dumps
-from agentctl_core.values import evolve
 
 BREAKER_FAILURES = 5
 BREAKER_PAUSE_MS = 30_000

@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any
+
+from attrs import frozen
 
 # Each dialect's name, and the stem of its two modules.
 DIALECTS = {
@@ -30,7 +32,8 @@ QUIRKS = {
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
 
 
-class Endpoint(NamedTuple):
+@frozen
+class Endpoint:
     dialect: str
     base_url: str
     key: str | None = None
@@ -41,7 +44,8 @@ class Endpoint(NamedTuple):
     quirks: frozenset[str] = frozenset()
 
 
-class HttpRequest(NamedTuple):
+@frozen
+class HttpRequest:
     method: str
     url: str
     headers: dict[str, str]  # with lower-case names

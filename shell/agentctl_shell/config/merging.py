@@ -1,7 +1,8 @@
 """How layers of options add up. No I/O."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+
+from attrs import frozen
 
 from agentctl_core.util.json import Json
 from agentctl_shell.config.table import NAMED_TABLES, RULES
@@ -12,7 +13,8 @@ ORDER = ("user", "project", "session", "config", "profile", "overrides", "variab
 _SETTLED_BY_SESSION = ("base_url", "agent", "system", "output_schema", "tools")
 
 
-class Layer(NamedTuple):
+@frozen
+class Layer:
     rank: str  # one of ORDER
     values: Json  # its hooks are {rank: [hook]}, so that a layer given again replaces its own and no other's
 
@@ -22,7 +24,8 @@ def merge(layers: Iterable[Layer]) -> tuple[Json, dict[str, str]]:
     merged: Json = {}
     winners: dict[str, str] = {}
     endpoint_model = None
-    for rank, values in sorted(layers, key=lambda layer: ORDER.index(layer.rank)):
+    for layer in sorted(layers, key=lambda layer: ORDER.index(layer.rank)):
+        rank, values = layer.rank, layer.values
         if rank == "session":
             merged = {name: value for name, value in merged.items() if name not in _SETTLED_BY_SESSION}
         if "base_url" in values:

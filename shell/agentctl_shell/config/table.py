@@ -3,7 +3,9 @@
 import os
 import re
 from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
+
+from attrs import frozen
 
 from agentctl_shell.config import validators
 from agentctl_shell.errors import UsageError
@@ -15,7 +17,8 @@ SECONDS = (0.001, YEAR)
 TRUE, FALSE = ("1", "true", "yes", "on"), ("0", "false", "no", "off")
 
 
-class Option(NamedTuple):
+@frozen
+class Option:
     name: str
     kind: Kind
     metavar: str

@@ -3,7 +3,9 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
+
+from attrs import frozen
 
 from agentctl_core.util.json import Json
 from agentctl_shell import paths
@@ -13,7 +15,8 @@ from agentctl_shell.config.validators import printable
 from agentctl_shell.errors import UsageError
 
 
-class Project(NamedTuple):
+@frozen
+class Project:
     file: Path
     content: bytes
 

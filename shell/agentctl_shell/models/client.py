@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Self
 
 import attrs
+from attrs import astuple, evolve
 
 from agentctl_core.effects import CallModel
 from agentctl_core.pieces import Failure, Metered, Piece, Stopped
@@ -98,9 +99,10 @@ class ModelClient:
         async with self._starting:
             if model not in self._local_windows:
                 server = serve(model.partition("/")[2], self._env, self._notify)
-                base_url, key, self._local_windows[model] = await self._servers.enter_async_context(server)
-                self._redactor.add(key)
-                self._endpoints[model] = endpoint._replace(base_url=base_url, key=key)
+                started = await self._servers.enter_async_context(server)
+                self._local_windows[model] = started.context_window
+                self._redactor.add(started.key)
+                self._endpoints[model] = evolve(endpoint, base_url=started.base_url, key=started.key)
 
     def has_price(self, model: str) -> bool:
         known, look_up = self._pricing(model)
@@ -113,7 +115,11 @@ class ModelClient:
         if provider == LOCAL:
             return known.over(Tariff(price_list.free, self._local_windows.get(model))), None
         preset, url = PRESETS.get(provider, Preset()), self._endpoint(model).base_url
-        if all(known) or preset.self_hosted or (url != preset.base_url and not price_list.is_known_family(name)):
+        if (
+            all(astuple(known, recurse=False))
+            or preset.self_hosted
+            or (url != preset.base_url and not price_list.is_known_family(name))
+        ):
             return known, None
         return known, lambda: known.over(price_list.listed(name, preset.seller, url))
 

@@ -2,13 +2,16 @@
 
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any
+
+from attrs import evolve, frozen
 
 CHAT = "openai-chat"
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
 
 
-class Preset(NamedTuple):
+@frozen
+class Preset:
     dialect: str = CHAT
     base_url: str = ""
     key_env: tuple[str, ...] = ()  # the first that is set wins
@@ -46,8 +49,8 @@ PRESETS = {
         seller="anthropic",
         default_model="claude-sonnet-5-5",
     ),
-    "openai": _OPENAI._replace(default_model="gpt-6.2-sol"),
-    "openai-chat": _OPENAI._replace(dialect=CHAT, quirks=("schema_with_tools",)),
+    "openai": evolve(_OPENAI, default_model="gpt-6.2-sol"),
+    "openai-chat": evolve(_OPENAI, dialect=CHAT, quirks=("schema_with_tools",)),
     "gemini": Preset(
         "gemini",
         "https://generativelanguage.googleapis.com",
@@ -98,7 +101,7 @@ PRESETS = {
         key_header="api-key",
         seller="azure",
     ),
-    "ollama": _self_hosted(11434, "OLLAMA_API_KEY")._replace(url_env="OLLAMA_HOST", url_suffix="/v1"),
+    "ollama": evolve(_self_hosted(11434, "OLLAMA_API_KEY"), url_env="OLLAMA_HOST", url_suffix="/v1"),
     "llamacpp": _self_hosted(8080, "LLAMA_API_KEY"),
     "vllm": _self_hosted(8000, "VLLM_API_KEY"),
     "lmstudio": _self_hosted(1234, "LM_API_TOKEN"),

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable
-from typing import NamedTuple
+
+from attrs import frozen
 
 from agentctl_core.pieces import Metered, Usage
 from agentctl_core.util.json import Json
@@ -14,7 +15,8 @@ _FAMILIES = (
 )
 
 
-class Tariff(NamedTuple):
+@frozen
+class Tariff:
     cost: Callable[[Usage], float | None] | None = None
     context_window: int | None = None
 

@@ -7,13 +7,15 @@ import sys
 import threading
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+
+from attrs import frozen
 
 # What an interpreter may need in order to start. The command's own environment travels with the job.
 _INTERPRETER_VARIABLES = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
 
 
-class Supervisor(NamedTuple):
+@frozen
+class Supervisor:
     process: "subprocess.Popen[bytes]"
     channel: socket.socket  # an idle supervisor exits when this closes, so it never outlives its runner
 

@@ -4,7 +4,9 @@ import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
+
+from attrs import evolve, frozen
 
 from agentctl_shell.errors import UsageError
 
@@ -13,7 +15,8 @@ PROBE_SECONDS = 30.0
 _REMEDY = "Run agentctl in a container or virtual machine that confines it, with --sandbox off."
 
 
-class Sandbox(NamedTuple):
+@frozen
+class Sandbox:
     writable: tuple[Path, ...]
     hidden: tuple[Path, ...]
     protected: tuple[Path, ...]
@@ -64,7 +67,7 @@ def make_sandbox(
     sandbox = Sandbox(folders if mode == "workspace" else (), secret, _resolved(protected), network, mounts=True)
     if not (no_mounts := _probe(sandbox)):
         return sandbox
-    sandbox = sandbox._replace(mounts=False)
+    sandbox = evolve(sandbox, mounts=False)
     if failure := _probe(sandbox):
         raise UsageError(f"--sandbox can't be enforced on this machine: {failure}. {_REMEDY}")
     if clash := _first_inside(secret, sandbox.writable):

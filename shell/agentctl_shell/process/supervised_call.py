@@ -9,7 +9,9 @@ import socket
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
+
+from attrs import frozen
 
 from agentctl_core.effects import Execute
 from agentctl_core.inputs import Finding
@@ -29,7 +31,8 @@ TIMEOUT_PATIENCE_SECONDS = 30.0  # and so is one that overruns the timeout by th
 _STUCK = ToolResult("The command's supervisor does not answer, so the outcome is unknown.", "unknown")
 
 
-class Command(NamedTuple):
+@frozen
+class Command:
     argv: tuple[str, ...]
     timeout: float
     stdin: bytes | None = None

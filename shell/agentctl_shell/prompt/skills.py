@@ -4,7 +4,8 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+
+from attrs import frozen
 
 from agentctl_shell.config import files
 from agentctl_shell.config.options import Options
@@ -16,7 +17,8 @@ MAX_NAME = 64
 MAX_DESCRIPTION = 1024
 
 
-class Skill(NamedTuple):
+@frozen
+class Skill:
     name: str
     description: str
     file: Path

@@ -4,7 +4,9 @@ import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextlib import aclosing
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
+
+from attrs import evolve, frozen
 
 from agentctl_core import inputs as i
 from agentctl_core.effects import Ask, CallModel, Execute, Prepare, RunHook, Sleep, Work
@@ -12,7 +14,6 @@ from agentctl_core.messages import ToolResult
 from agentctl_core.pieces import CallOpened, Piece
 from agentctl_core.util.json import Json, well_formed
 from agentctl_core.util.text import clip
-from agentctl_core.values import evolve
 from agentctl_shell.errors import StoreError
 from agentctl_shell.ports import CallContext, Models, Tool
 from agentctl_shell.redaction import Redactor
@@ -26,7 +27,8 @@ PARTING_S = 1.0  # how long a finished run waits for the tools that it has told 
 _FAULTS = (Exception, SystemExit, asyncio.CancelledError)
 
 
-class Decision(NamedTuple):
+@frozen
+class Decision:
     approved: bool
     reason: str = ""
     always: bool = False
@@ -37,7 +39,8 @@ HookRunner = Callable[[Json, float], Awaitable[i.Verdict]]  # payload, timeout
 Send = Callable[[tuple[i.Input, bytes | None] | BaseException], Awaitable[None]]
 
 
-class Ports(NamedTuple):
+@frozen
+class Ports:
     models: Models
     tools: Mapping[str, Tool]
     hooks: Mapping[str, HookRunner]

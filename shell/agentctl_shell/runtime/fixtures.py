@@ -8,11 +8,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
 
+from attrs import evolve
+
 from agentctl_core.facts import Configured, Fact
 from agentctl_core.inputs import Begin
 from agentctl_core.journal.format import MAX_LINE_BYTES, Entry, Header, LineReader, LineWriter, Unreadable
 from agentctl_core.settings import Settings
-from agentctl_core.values import evolve
 from agentctl_shell.config import override_settings
 from agentctl_shell.errors import AgentctlError, StoreError, UsageError
 from agentctl_shell.runtime.journal import JournalReader, newer_format
@@ -43,7 +44,7 @@ class FixtureWriter:
         input = entry.input
         if isinstance(input, Begin) and input.settings:
             input = evolve(input, settings=evolve(input.settings, options=None))
-        self._write(self._lines.entry(entry._replace(input=input, facts=tuple(map(_shareable, entry.facts)))))
+        self._write(self._lines.entry(evolve(entry, input=input, facts=tuple(map(_shareable, entry.facts)))))
 
     async def add_stored(self, store: Store, session: str) -> None:
         async for entry in await JournalReader.open(store, session):

@@ -3,10 +3,11 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
+from attrs import evolve
+
 from agentctl_core.inputs import Amend, Begin, Cancel, CancelCause, Input, Letter, Steer
 from agentctl_core.journal.codec import structure, unstructure
 from agentctl_core.util.json import dumps, loads
-from agentctl_core.values import evolve
 from agentctl_shell.errors import StoreError
 from agentctl_shell.redaction import Redactor
 from agentctl_shell.stores.base import Store

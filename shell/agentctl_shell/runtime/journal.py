@@ -3,7 +3,8 @@
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+
+from attrs import evolve, frozen
 
 from agentctl_core.inputs import Streamed
 from agentctl_core.journal.deltas import Merger
@@ -11,7 +12,6 @@ from agentctl_core.journal.format import FORMAT, Entry, Header, LineReader, Line
 from agentctl_core.journal.restore import Restorer
 from agentctl_core.state import State, Volatile
 from agentctl_core.util.json import Json
-from agentctl_core.values import evolve
 from agentctl_shell.errors import AgentctlError, StoreError
 from agentctl_shell.runtime import snapshots
 from agentctl_shell.runtime.snapshots import Snapshot
@@ -69,7 +69,8 @@ class JournalReader:
             raise DamagedJournal(self.session, error.line, error.detail, self.seq) from None
 
 
-class Stored(NamedTuple):
+@frozen
+class Stored:
     """A session as its journal leaves it."""
 
     header: Header | None = None

@@ -9,7 +9,9 @@ from functools import cache
 from hashlib import blake2b
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any
+
+from attrs import astuple, frozen
 
 import agentctl_core
 from agentctl_core.journal.format import Position
@@ -20,7 +22,8 @@ EVERY_LINES = 1500
 _VALUE_MODULES = {f"agentctl_core.{name}" for name in ("facts", "inputs", "messages", "pieces", "settings", "state")}
 
 
-class Snapshot(NamedTuple):
+@frozen
+class Snapshot:
     state: State
     created: int
     position: Position  # of the line after which it was taken
@@ -43,7 +46,7 @@ def save(path: Path, snapshot: Snapshot) -> None:
 
     pickler = pickle.Pickler(buffer := io.BytesIO())
     pickler.dispatch_table = {MappingProxyType: lambda mapping: (dict, (dict(mapping),))}
-    pickler.dump((snapshot.state, snapshot.created, tuple(snapshot.position), snapshot.values))
+    pickler.dump((snapshot.state, snapshot.created, astuple(snapshot.position), snapshot.values))
     with suppress(OSError):
         put_file(path, _seal(buffer.getvalue()) + buffer.getvalue(), durably=False)
 

@@ -5,6 +5,8 @@ import time
 from collections.abc import Sequence
 from typing import Literal
 
+from attrs import evolve
+
 from agentctl_core import step
 from agentctl_core.effects import Record
 from agentctl_core.inputs import Amend, Cancel, CancelCause, Fork, Letter, Steer
@@ -65,7 +67,7 @@ async def _cancel_idle(environment: Environment, session: str, cause: CancelCaus
     order = Order(session, {})
     if submission and not (await submissions.progress(environment.store, submission)).has_begun:
         order = submission.order({})  # so that its message is in the journal, for a resume
-    outcome = await Run(environment, order._replace(cancel=True, cause=cause), lambda _: None).go(lease)
+    outcome = await Run(environment, evolve(order, cancel=True, cause=cause), lambda _: None).go(lease)
     if submission:
         await submissions.close(environment.store, lease, submission)
     return str(outcome.finished["status"])

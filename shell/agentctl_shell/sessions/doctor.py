@@ -7,7 +7,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
+
+from attrs import evolve, frozen
 
 from agentctl_shell import telemetry
 from agentctl_shell.config import Options, load_options
@@ -28,7 +30,8 @@ EXTRAS = {
 }  # fmt: skip
 
 
-class Diagnosis(NamedTuple):
+@frozen
+class Diagnosis:
     check: str
     status: Literal["pass", "fail", "inconclusive"]
     detail: str
@@ -46,7 +49,7 @@ def diagnose(given: Mapping[str, Any]) -> list[Diagnosis]:
     config = Diagnosis("config", "inconclusive" if notices else "pass", files, " ".join(notices))
     findings = [config, *asyncio.run(_live_checks(environment, options, given)), _extras(environment, options)]
     redactor = redactor_for(environment, options)
-    return [each._replace(detail=redactor.text(each.detail)) for each in findings]
+    return [evolve(each, detail=redactor.text(each.detail)) for each in findings]
 
 
 async def _live_checks(environment: Environment, options: Options, given: Mapping[str, Any]) -> list[Diagnosis]:

@@ -3,6 +3,8 @@
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack
 
+from attrs import evolve
+
 from agentctl_core.facts import ArtifactChanged, MessageQueued, ToolStarted
 from agentctl_core.inputs import Fork
 from agentctl_core.journal.format import Entry, numbered
@@ -42,7 +44,7 @@ async def fork(
             await vet(lease, restorer.state)
         async for blob in _blobs(store, parent, kept):
             await store.put_blob(session, blob)
-        journal = Journal(lease, reader.lines.header._replace(session=session, trace=""), Stored())
+        journal = Journal(lease, evolve(reader.lines.header, session=session, trace=""), Stored())
         state = await write_step(journal, restorer.state, Fork(now(), parent, in_doubt), after=kept)
         await lease.describe(summarise(state, restorer.created, now()))
     finally:
@@ -51,7 +53,7 @@ async def fork(
 
 async def rehearse(environment: Environment, order: Order, lease: Lease, state: State) -> None:
     """Set the order's run up and drop it, so that a wrong option is found before the fork's id is spent."""
-    environment = environment._replace(notify=lambda _: None)  # the run gives the notices
+    environment = evolve(environment, notify=lambda _: None)  # the run gives the notices
     options = load_options(
         order.given,
         env=environment.env,

@@ -5,7 +5,9 @@ import os
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, Protocol
+
+from attrs import evolve, frozen
 
 from agentctl_core.inputs import Begin, Cancel, CancelCause, Letter
 from agentctl_core.journal.format import Entry
@@ -30,7 +32,8 @@ from agentctl_shell.tools.registry import Site
 SNAPSHOT = "snapshot"
 
 
-class Outcome(NamedTuple):
+@frozen
+class Outcome:
     finished: Json  # the run_finished event
     state: State
 
@@ -163,7 +166,7 @@ class Run:
             settings, ports = await setup.assemble(
                 site, lease, stack, prompt=task.text if task else "", previous=previous, keep_raw=bool(order.record)
             )
-        header = order.header()._replace(trace=telemetry.traceparent(environment.env))
+        header = evolve(order.header(), trace=telemetry.traceparent(environment.env))
         snapshot_file = lease.scratch / SNAPSHOT if environment.store.durable else None
         journal = Journal(lease, header, stored, await self._open_fixture(stack), snapshot_file)
         listener = await telemetry.traced(self._listener, environment, order.session, stored)

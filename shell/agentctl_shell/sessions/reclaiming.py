@@ -1,5 +1,7 @@
 """Running a submitted session in this process, with whatever waits for a worker."""
 
+from attrs import evolve
+
 from agentctl_core.inputs import CancelCause
 from agentctl_shell.environment import Environment
 from agentctl_shell.errors import SessionBusy
@@ -41,7 +43,7 @@ class RunHere:
 
 def _joined(order: Order, queued: Submission) -> Order:
     if queued.message is None:
-        return order._replace(given=queued.order(order.given).given, remembered=queued.remembered)
+        return evolve(order, given=queued.order(order.given).given, remembered=queued.remembered)
     if order.message not in (None, queued.message):
         raise SessionBusy(f"Session {order.session!r} has a message queued. Resume it without one first.")
-    return queued.order(order.given)._replace(record=order.record)
+    return evolve(queued.order(order.given), record=order.record)

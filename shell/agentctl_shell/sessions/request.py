@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
+
+from attrs import frozen
 
 from agentctl_core.inputs import CancelCause, Decide
 from agentctl_core.journal.format import Header
@@ -19,7 +21,8 @@ from agentctl_shell.runtime.journal import Stored
 MAX_MESSAGE_CHARS = 16 * 2**20
 
 
-class Ruling(NamedTuple):
+@frozen
+class Ruling:
     """A person's answer to open reviews."""
 
     approved: bool
@@ -28,7 +31,8 @@ class Ruling(NamedTuple):
     reason: str = ""
 
 
-class Order(NamedTuple):
+@frozen
+class Order:
     session: str
     given: Mapping[str, Any]  # options of `run`, by name
     start: bool = False  # as `run`, which may create the session; otherwise as `resume`

@@ -4,11 +4,13 @@ from collections.abc import AsyncGenerator
 from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING
 
+from attrs import evolve
+
 from agentctl_core.effects import CallModel
 from agentctl_core.pieces import Failure
 from agentctl_core.settings import Settings, ToolSpec
 from agentctl_core.util.json import well_formed
-from agentctl_core.values import evolve, map_strings
+from agentctl_core.util.text import map_strings
 from agentctl_shell import paths, telemetry
 from agentctl_shell.config import Options, build_settings
 from agentctl_shell.environment import Environment, now

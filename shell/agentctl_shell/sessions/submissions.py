@@ -5,7 +5,9 @@ Whether it has been carried out is read from the journal, so no crash can make a
 
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
+
+from attrs import asdict, astuple, evolve, fields_dict, frozen
 
 from agentctl_core.journal.restore import events_of
 from agentctl_core.messages import Image
@@ -18,7 +20,8 @@ from agentctl_shell.sessions.request import Order
 from agentctl_shell.stores.base import Lease, Store
 
 
-class Route(NamedTuple):
+@frozen
+class Route:
     """Where the workers are."""
 
     address: str
@@ -26,7 +29,8 @@ class Route(NamedTuple):
     namespace: str | None = None  # None leaves it to Temporal's own settings
 
 
-class Submission(NamedTuple):
+@frozen
+class Submission:
     session: str
     id: str
     route: Route
@@ -55,10 +59,11 @@ class Submission(NamedTuple):
 
     def encoded(self) -> bytes:
         images = [[image.media_type, image.data] for image in self.images]
-        return dumps(self._asdict() | {"route": list(self.route), "images": images})
+        return dumps(asdict(self) | {"route": astuple(self.route), "images": images})
 
 
-class Progress(NamedTuple):
+@frozen
+class Progress:
     has_begun: bool
     finished: Json | None  # the event that ended its last run, unless that was cut off
 
@@ -67,9 +72,9 @@ async def read(store: Store, session: str) -> Submission | None:
     if (data := await store.order(session)) is None:
         return None
     try:
-        fields = {name: value for name, value in loads(data).items() if name in Submission._fields}
+        fields = {name: value for name, value in loads(data).items() if name in fields_dict(Submission)}
         images = tuple(Image(*each) for each in fields["images"])
-        return Submission(**fields)._replace(route=Route(*fields["route"]), images=images)
+        return evolve(Submission(**fields), route=Route(*fields["route"]), images=images)
     except (ValueError, TypeError, LookupError, AttributeError):
         raise StoreError(f"The order of session {session!r} is damaged. Use `agentctl resume --here`.") from None
 
@@ -104,5 +109,5 @@ async def close(store: Store, lease: Lease, submission: Submission, error: Agent
     with suppress(DamagedJournal):
         await describe(store, lease, submission, "failed" if error else None)
     if error:
-        submission = submission._replace(failure=str(error), exit_code=error.exit_code)
-    await lease.keep_order(submission._replace(is_closed=True, message=None, context="", images=()).encoded())
+        submission = evolve(submission, failure=str(error), exit_code=error.exit_code)
+    await lease.keep_order(evolve(submission, is_closed=True, message=None, context="", images=()).encoded())

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 
+from attrs import evolve
 from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.sdk.resources import SERVICE_NAME, OTELResourceDetector, Resource
@@ -68,7 +69,7 @@ class Pipeline:
         if place := span.parent:
             if place.sampled is None:  # no caller has decided, so the sampler does, alike for all spans of one trace
                 decision = self._provider.sampler.should_sample(parent, place.trace_id, span.name).decision
-                place = place._replace(sampled=decision is Decision.RECORD_AND_SAMPLE)
+                place = evolve(place, sampled=decision is Decision.RECORD_AND_SAMPLE)
             parent = trace.set_span_in_context(trace.NonRecordingSpan(_context(place)), parent)
         is_request = span.attributes["gen_ai.operation.name"] == "chat"
         with self._lock:

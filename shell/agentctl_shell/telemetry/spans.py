@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from datetime import datetime
 from hashlib import sha256
-from typing import NamedTuple
+
+from attrs import evolve, frozen
 
 from agentctl_core.events import timestamp
 from agentctl_core.util.json import Json, dumps
@@ -40,13 +41,15 @@ _NOTES = {
 Note = tuple[str, int, Json]
 
 
-class Place(NamedTuple):
+@frozen
+class Place:
     trace_id: int
     span_id: int
     sampled: bool | None = None  # None where no caller has decided
 
 
-class Span(NamedTuple):
+@frozen
+class Span:
     name: str
     place: Place
     parent: Place | None
@@ -115,7 +118,9 @@ class Spans:
             case "subsession_spawned":
                 parent = self._open.get(("execute_tool", call_id))
                 named = {"gen_ai.agent.name": event["agent"]}
-                self._begin("invoke_agent", event["subsession"], event["agent"], event, named, parent and parent.place)
+                self._begin(
+                    "invoke_agent", event["subsession"], event["agent"], event, named, parent.place if parent else None
+                )
             case "subsession_finished":
                 yield self._end_agent(event["subsession"], event, {})
             case "user_message" | "model_notified" if self._with_content:
@@ -155,7 +160,7 @@ class Spans:
             return None
         given = span.attributes | attributes | {"error.type": error or None}
         known = {name: value for name, value in given.items() if value is not None}
-        return span._replace(attributes=known, error=error, end_ms=max(self._now if at is None else at, span.start_ms))
+        return evolve(span, attributes=known, error=error, end_ms=max(self._now if at is None else at, span.start_ms))
 
     def _note(self, event: Json) -> None:
         agent = self._open.get(("invoke_agent", event["session"]))
@@ -177,7 +182,7 @@ class Spans:
         run.notes.extend(self._early_notes)
         self._early_notes.clear()
         if is_foreign:
-            self._open["invoke_agent", self._root] = run._replace(link=caller)
+            self._open["invoke_agent", self._root] = evolve(run, link=caller)
 
     def _end_crashed(self) -> Iterator[Span | None]:
         """What a killed process left open ends where it was last seen. Its commands may have outlived it."""

@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
+
+from attrs import frozen
 
 from agentctl_core.effects import Execute
 from agentctl_core.inputs import Finding
@@ -16,7 +18,8 @@ if TYPE_CHECKING:
     from agentctl_shell.process.sandbox import Sandbox
 
 
-class Launch(NamedTuple):
+@frozen
+class Launch:
     """Where and how a session's processes start."""
 
     workspace: Path

@@ -3,7 +3,9 @@
 from contextlib import AsyncExitStack
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
+
+from attrs import frozen
 
 from agentctl_core.inputs import Verdict
 from agentctl_core.settings import Hook, ToolSpec
@@ -25,13 +27,15 @@ if TYPE_CHECKING:
     from agentctl_shell.process.sandbox import Sandbox
 
 
-class Toolbox(NamedTuple):
+@frozen
+class Toolbox:
     tools: list[Tool]
     hooks: dict[str, HookRunner]  # by name
     python_hooks: list[Hook]  # those that no config file declares
 
 
-class Site(NamedTuple):
+@frozen
+class Site:
     """Where the tools work."""
 
     environment: Environment

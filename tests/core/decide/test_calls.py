@@ -1,12 +1,12 @@
 """Dispatch, reviews, plans, and tools that fail or cost."""
 
 import pytest
+from attrs import evolve
 
 from agentctl_core.effects import Sleep
 from agentctl_core.inputs import Decide
 from agentctl_core.pieces import Stopped
 from agentctl_core.settings import SUBMIT_PLAN, Rules, ToolSpec
-from agentctl_core.values import evolve
 from support.scenario import ANY, BASH, READ, Scenario, call
 
 MIXED = (("a", "read"), ("b", "read"), ("c", "bash"), ("d", "read"))

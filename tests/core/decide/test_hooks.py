@@ -1,10 +1,10 @@
 from typing import get_args
 
 import pytest
+from attrs import evolve
 
 from agentctl_core.effects import RunHook
 from agentctl_core.settings import Hook, HookPoint, Rules
-from agentctl_core.values import evolve
 from support.scenario import BASH, Scenario
 
 

@@ -1,12 +1,12 @@
 """Retries, fallbacks and the ways in which a reply can stop."""
 
 import pytest
+from attrs import evolve
 
 from agentctl_core.effects import Sleep
 from agentctl_core.inputs import Streamed
 from agentctl_core.messages import Prompt, Reply
 from agentctl_core.pieces import CallOpened, Delta, Failure, Stopped
-from agentctl_core.values import evolve
 from support.scenario import BUSY, Scenario, call
 
 CUT = Failure("network", "Cut.", retryable=True, broke_stream=True)

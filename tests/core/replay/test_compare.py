@@ -1,9 +1,10 @@
+from attrs import evolve
+
 from agentctl_core.decide.model import turns
 from agentctl_core.decide.tools import admission, results
 from agentctl_core.pieces import CallOpened, Stopped
 from agentctl_core.replay.compare import Replayer
 from agentctl_core.settings import Rules
-from agentctl_core.values import evolve
 from support.scenario import Scenario
 
 

@@ -104,7 +104,8 @@ def test_an_endpoints_own_headers_query_and_body():
 )
 def test_model_lists(dialect, page, cursor, url):
     assert parse_models(dialect, json.dumps(page).encode()) == (["m"], cursor)
-    assert models_request(Endpoint(dialect, "http://h/v1"), cursor)[:2] == ("GET", f"http://h{url}")
+    request = models_request(Endpoint(dialect, "http://h/v1"), cursor)
+    assert (request.method, request.url) == ("GET", f"http://h{url}")
 
 
 @dialects

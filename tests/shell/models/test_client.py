@@ -99,7 +99,7 @@ async def test_a_local_server_starts_once_is_free_and_stops_with_the_client(monk
     async def serve(model, env, notify):
         log.append(model)
         async with Server(answer("local-server-key")) as server:
-            yield server.url, "local-server-key", 4096
+            yield local.LocalServer(server.url, "local-server-key", 4096)
         log.append("stopped")
 
     monkeypatch.setattr(local, "serve", serve)

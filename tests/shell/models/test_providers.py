@@ -1,4 +1,5 @@
 import pytest
+from attrs import evolve
 
 from agentctl_core.wire import DIALECTS, QUIRKS, Endpoint
 from agentctl_shell.errors import UsageError
@@ -66,7 +67,7 @@ def test_a_provider_of_your_own():
 
 def test_a_table_overrides_only_its_own_fields_of_a_preset():
     plain = endpoint("mistral/m", MISTRAL_API_KEY="a")
-    assert endpoint("mistral/m", None, {"mistral": {"key_env": "K"}}, K="b") == plain._replace(key="b")
+    assert endpoint("mistral/m", None, {"mistral": {"key_env": "K"}}, K="b") == evolve(plain, key="b")
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from attrs import evolve
 
 from agentctl_core.messages import ToolResult
 from agentctl_shell.errors import UsageError
@@ -27,7 +28,7 @@ def enclose(bench, mode="workspace", mounts=None, hidden=(), network=False):
         protected=[bench.work / ".agentctl.toml"],
         network=network,
     )
-    bench.launch = bench.launch._replace(sandbox=made if mounts is None else made._replace(mounts=mounts))
+    bench.launch = evolve(bench.launch, sandbox=made if mounts is None else evolve(made, mounts=mounts))
 
 
 @pytest.fixture(params=[None, False], ids=["strongest", "no namespaces"])
@@ -161,7 +162,7 @@ def test_a_layer_that_is_missing_or_does_not_bite_refuses_the_run(bench, monkeyp
 
 def test_a_sandbox_that_fails_at_the_call_runs_nothing(bench):
     enclose(bench)
-    bench.launch = bench.launch._replace(sandbox=bench.launch.sandbox._replace(writable=(Path("/\0"),)))
+    bench.launch = evolve(bench.launch, sandbox=evolve(bench.launch.sandbox, writable=(Path("/\0"),)))
     result = bench.bash("echo x >> ledger").result()
     assert (result.outcome, bench.lines("ledger")) == ("error", [])
     assert "Could not set up the sandbox" in result.output

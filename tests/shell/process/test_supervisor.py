@@ -44,13 +44,13 @@ def test_a_command_outlives_a_killed_runner_whose_spare_does_not(bench):
     call = bench.bash(GATED)
     runner = f"""
 import asyncio, os, pathlib
-from agentctl_shell.process import spare
+from agentctl_shell.process import launcher
 from support.commands import *
 async def main():
     tool = BashTool(Launch(pathlib.Path({str(bench.work)!r}), os.environ, Redactor()))
     task = asyncio.create_task(Call(tool, pathlib.Path({str(call.folder)!r}), {call.effect.input!r}, 30).run())
-    await until(lambda: spare._spare and os.path.exists({str(bench.work / "ledger")!r}))
-    print(spare._spare.process.pid, flush=True)
+    await until(lambda: launcher._spare and os.path.exists({str(bench.work / "ledger")!r}))
+    print(launcher._launcher.process.pid, flush=True)
     os.killpg(0, 9)
 asyncio.run(main())"""
     env = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
@@ -136,7 +136,7 @@ def test_a_dead_spare_is_replaced(bench, supervisor):
 def test_anticipate_readies_the_supervisor_that_the_call_then_uses(bench):
     call = bench.bash("echo $PPID")
     call.tool.anticipate()
-    ready = launcher._spare.process.pid
+    ready = launcher._launcher.process.pid
     assert call.result() == ToolResult(f"{ready}\n")
 
 

@@ -7,6 +7,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from attrs import evolve
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -38,7 +39,7 @@ def test_a_command_is_never_an_option_of_bash(bench):
 
 
 def test_the_command_gets_its_key_and_environment_and_the_disk_does_not(bench):
-    bench.launch = bench.launch._replace(env={**bench.launch.env, "PRIVATE": "marker", "BIG": "x" * 120_000})
+    bench.launch = evolve(bench.launch, env={**bench.launch.env, "PRIVATE": "marker", "BIG": "x" * 120_000})
     call = bench.bash('test "$PRIVATE" = marker && echo $AGENTCTL_CALL_KEY $PWD ${#BIG}')
     assert call.result() == ToolResult(f"{call.effect.key} {bench.work} 120000\n")
     assert not any(b"marker" in path.read_bytes() for path in call.folder.iterdir())

@@ -4,6 +4,7 @@ import asyncio
 from pathlib import Path
 
 import pytest
+from attrs import evolve
 
 from agentctl_core.inputs import Begin, Steer
 from agentctl_core.journal.format import Header
@@ -11,7 +12,6 @@ from agentctl_core.messages import Prompt, Results
 from agentctl_core.pieces import Stopped
 from agentctl_core.settings import Hook, Settings
 from agentctl_core.state import State
-from agentctl_core.values import evolve
 from agentctl_shell.errors import StoreError
 from agentctl_shell.ports import Received, Tool
 from agentctl_shell.redaction import Redactor

@@ -3,6 +3,7 @@ import os
 import pickle
 
 import pytest
+from attrs import evolve
 
 from agentctl import Agent
 from agentctl_shell.runtime import snapshots
@@ -32,7 +33,7 @@ def test_a_snapshot_changes_nothing_but_the_work_wherever_the_journal_ends(user,
     for count in range(len(lines) + 1):
         user.journal("s").write_bytes(b"".join(lines[:count]))
         quick, whole = loaded(user, snapshots.read(snapshot_file)), loaded(user, None)
-        assert quick._replace(folded=0, updated=0) == whole._replace(folded=0, updated=0)
+        assert evolve(quick, folded=0, updated=0) == evolve(whole, folded=0, updated=0)
         spared = whole.folded - quick.folded
     assert spared >= 20
 

@@ -1,4 +1,5 @@
 import pytest
+from attrs import astuple
 
 from agentctl_shell.errors import UsageError
 from agentctl_shell.stores.redis.address import parse
@@ -10,7 +11,7 @@ def test_settings_come_from_the_query(tmp_path):
         parse(url, {})
     (tmp_path / "c").touch()
     address = parse(url, {})
-    assert address == (
+    assert astuple(address) == (
         *("rediss://me:p%40ss@localhost/2", "rediss://localhost:6379/2", {"ssl_ca_certs": f"{tmp_path}/c"}),
         *("ci", 60, 30 * 86_400, "s3://b/x"),
     )

@@ -1,5 +1,7 @@
 """The three requests that an agent makes: a turn, a closing answer and a summary."""
 
+from attrs import evolve
+
 from agentctl_core.decide import profiles
 from agentctl_core.decide.model import compaction
 from agentctl_core.decide.transition import Transition
@@ -8,7 +10,6 @@ from agentctl_core.facts import MessageStarted, Purpose
 from agentctl_core.messages import Prompt
 from agentctl_core.state import ROOT, AgentState, Draft, Ticket
 from agentctl_core.util.text import derive
-from agentctl_core.values import evolve
 
 BROKEN_STREAMS_BEFORE_PLAIN = 2
 CLOSING = Prompt(

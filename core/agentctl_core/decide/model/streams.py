@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
+from attrs import evolve
+
 from agentctl_core.decide import hooks
 from agentctl_core.decide.model import compaction, retries, turns
 from agentctl_core.decide.transition import Transition
@@ -25,7 +27,6 @@ from agentctl_core.pieces import (
 from agentctl_core.state import AgentState, Draft
 from agentctl_core.util.json import Json
 from agentctl_core.util.text import derive, grow
-from agentctl_core.values import evolve
 
 CRASHED = Failure("internal", "The process ended before this reply did.")
 NO_SUMMARY = Failure("output", "The model gave no summary of the conversation.", retryable=True)

@@ -1,5 +1,7 @@
 """How a call gets its one result."""
 
+from attrs import evolve
+
 from agentctl_core.decide import hooks
 from agentctl_core.decide.transition import Transition
 from agentctl_core.facts import ArtifactChanged, ResultHeld, ToolCompleted, ToolRecovered
@@ -8,7 +10,6 @@ from agentctl_core.messages import ToolResult
 from agentctl_core.settings import ARTIFACT_TOOLS
 from agentctl_core.state import AgentState, CallState, Ticket, artifacts
 from agentctl_core.util.json import Json
-from agentctl_core.values import evolve
 
 UNKNOWN = (
     "The outcome of this call is unknown: it started, and may or may not have taken effect. Check before you repeat it."
@@ -36,7 +37,7 @@ def returned(transition: Transition, ticket: Ticket, result: ToolResult) -> None
 def _change_artifact(transition: Transition, agent: AgentState, call: CallState, part: Json | None) -> ToolResult:
     result, update = artifacts.carry_out(transition.state.artifacts, call.name, call.input, part)
     if update:
-        transition.record(ArtifactChanged(agent.id, call.id, *update))
+        transition.record(ArtifactChanged(agent.id, call.id, update.artifact, update.change))
     return result
 
 

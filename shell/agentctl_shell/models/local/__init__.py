@@ -2,7 +2,8 @@
 
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
-from typing import NamedTuple
+
+from attrs import frozen
 
 from agentctl_shell.errors import AgentctlError, UsageError
 
@@ -12,7 +13,8 @@ MIN_CONTEXT = 256
 MAX_CONTEXT = 2**24
 
 
-class LocalServer(NamedTuple):
+@frozen
+class LocalServer:
     base_url: str
     key: str
     context_window: int

@@ -6,10 +6,10 @@ import hashlib
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import NamedTuple
 from urllib.parse import quote
 
 import httpx
+from attrs import frozen
 
 from agentctl_shell.errors import Unavailable, UsageError
 from agentctl_shell.models.local import cache
@@ -22,7 +22,8 @@ TIMEOUT = httpx.Timeout(300, connect=15)  # a mirror may fetch a whole file befo
 HASH_BLOCK_BYTES = 16 * 2**20
 
 
-class HubFile(NamedTuple):
+@frozen
+class HubFile:
     repo: str
     name: str
     revision: str = "main"

@@ -3,6 +3,8 @@
 import os
 from contextlib import suppress
 
+from attrs import evolve
+
 from agentctl_core.inputs import Decide
 from agentctl_core.util.json import loads, well_formed
 from agentctl_shell.config import load_options
@@ -57,7 +59,7 @@ async def _place(environment: Environment, order: Order, lease: Lease, blank: Su
     if not order.ruling and request.is_settled(order, stored, bool(await store.letters(session))):
         return None
     if order.start and stored.state.seq:
-        new = new._replace(message=None, context="", images=())
+        new = evolve(new, message=None, context="", images=())
     await lease.keep_order(new.encoded())
     await submissions.describe(store, lease, new, "queued")
     return new
@@ -77,13 +79,14 @@ def _resolved(environment: Environment, order: Order, stored: Stored, blank: Sub
     redactor = redactor_for(environment, options)
     order.prompt(redactor)  # checks the message
     message = order.message and redactor.text(well_formed(order.message))
-    cleaned = order._replace(message=message, context=redactor.text(well_formed(order.context)))
+    cleaned = evolve(order, message=message, context=redactor.text(well_formed(order.context)))
     remembered = redactor.json(options.remembered())
     flags = {"one_turn": True} if options.one_turn else {}
     if options.reset_rules:
         flags |= {"reset_rules": True} | {name: remembered[name] for name in RULES if name in remembered}
     header = cleaned.header()
-    return blank._replace(
+    return evolve(
+        blank,
         after=stored.state.seq,
         origin=(header.prompt, header.context),
         message=cleaned.message,
@@ -100,13 +103,13 @@ def _check_same_start(
 ) -> None:
     """A repeated `submit --id` must be the same run, whether or not a worker has begun it."""
     if not stored.header and standing and standing.remembered:
-        header = order.header()._replace(prompt=standing.origin[0], context=standing.origin[1])
-        stored = stored._replace(header=header)
+        header = evolve(order.header(), prompt=standing.origin[0], context=standing.origin[1])
+        stored = evolve(stored, header=header)
         if (workspace := standing.remembered["workspace"]) != (new.remembered or {})["workspace"]:
             raise UsageError(
                 f"Session {order.session!r} is queued for another workspace, {workspace}. Use another --id."
             )
-    request.check_same_start(order._replace(message=new.message, context=new.context), stored, environment)
+    request.check_same_start(evolve(order, message=new.message, context=new.context), stored, environment)
 
 
 async def _post_decisions(environment: Environment, session: str, decisions: tuple[Decide, ...]) -> None:

@@ -4,6 +4,7 @@ import asyncio
 import time
 from contextlib import closing
 
+from attrs import astuple, evolve
 from temporalio.client import Client
 
 from agentctl_core.inputs import CancelCause
@@ -30,10 +31,10 @@ async def submit(
     environment: Environment, order: Order, route: Route, provider_wait_s: float, client: Client
 ) -> Submission | None:
     """None if there is nothing left to do."""
-    route = route._replace(namespace=client.namespace)
+    route = evolve(route, namespace=client.namespace)
     if submission := await place(environment, order, route, provider_wait_s):
         if submission.route != route:
-            address, queue, namespace = submission.route
+            address, queue, namespace = astuple(submission.route)
             raise UsageError(
                 f"Session {order.session!r} is with other workers: {address}, namespace {namespace}, queue {queue}. "
                 "Cancel it first."

@@ -3,8 +3,9 @@
 import os
 import re
 from collections.abc import Mapping
-from typing import NamedTuple
 from urllib.parse import parse_qsl, urlsplit
+
+from attrs import frozen
 
 from agentctl_shell.errors import UsageError
 
@@ -15,7 +16,8 @@ _TLS_FILES = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile")
 _OWN = ("prefix", "lease", "expire", "blobs")
 
 
-class Address(NamedTuple):
+@frozen
+class Address:
     url: str  # for redis-py alone: it may hold a password
     shown: str  # for messages
     tls_files: dict[str, str]

@@ -13,7 +13,8 @@ import stat
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
-from typing import NamedTuple
+
+from attrs import frozen
 
 from agentctl_core.effects import Execute
 from agentctl_core.inputs import Finding
@@ -27,7 +28,8 @@ _INTENT = "change.json"
 _DONE = "change.done"
 
 
-class FileVersion(NamedTuple):
+@frozen
+class FileVersion:
     data: bytes | None = None  # None if there is no file
     digest: str = ""
     status: os.stat_result | None = None

@@ -3,7 +3,8 @@
 import re
 from bisect import bisect_left
 from collections import Counter, defaultdict, deque
-from typing import NamedTuple
+
+from attrs import frozen
 
 from agentctl_shell.redaction import MASK, Redactor
 from agentctl_shell.tools.files.content import encoding_of, is_binary
@@ -13,7 +14,8 @@ MAX_FILE_BYTES = 32_000_000
 MAX_REPLACEMENTS = 100_000
 
 
-class Document(NamedTuple):
+@frozen
+class Document:
     text: str
     bom: bytes = b""
     encoding: str = "utf-8"

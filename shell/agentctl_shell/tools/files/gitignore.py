@@ -3,7 +3,8 @@
 import os
 import re
 from collections.abc import Callable
-from typing import NamedTuple
+
+from attrs import frozen
 
 from agentctl_core.util import globs
 from agentctl_shell.tools.files.content import encoding_of, open_regular
@@ -13,7 +14,8 @@ MAX_IGNORE_BYTES = 1_000_000
 MAX_LINE_LENGTH = 1000
 
 
-class Ignore(NamedTuple):
+@frozen
+class Ignore:
     """One line of an ignore file."""
 
     base: str  # the folder that it holds for, with a final slash
@@ -27,13 +29,13 @@ Ignores = tuple[Ignore, ...]  # the strongest first
 
 
 def is_ignored(ignores: Ignores, path: str, name: str, is_folder: bool) -> bool:
-    for base, parts, matches_name, only_folders, negated in ignores:
+    for each in ignores:
         if (
-            matches_name(name)
-            and (is_folder or not only_folders)
-            and (not parts or globs.matches_path(parts, path[len(base) :].split("/")))
+            each.matches_name(name)
+            and (is_folder or not each.only_folders)
+            and (not each.parts or globs.matches_path(each.parts, path[len(each.base) :].split("/")))
         ):
-            return not negated
+            return not each.negated
     return False
 
 

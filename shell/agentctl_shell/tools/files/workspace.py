@@ -3,7 +3,9 @@
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from attrs import frozen
 
 from agentctl_core.messages import Outcome, ToolResult
 from agentctl_shell.paths import PROJECT_FILE
@@ -14,7 +16,8 @@ MAX_PATH_LENGTH = 4096
 Access = Literal["read", "search", "change"]
 
 
-class Workspace(NamedTuple):
+@frozen
+class Workspace:
     root: Path
     extra: tuple[Path, ...] = ()  # more folders that every tool may touch
     protected: tuple[Path, ...] = ()  # agentctl's own state and config: never changed or searched

@@ -4,7 +4,9 @@ import asyncio
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
+
+from attrs import frozen
 
 from agentctl_core.effects import Execute
 from agentctl_core.inputs import Preparation
@@ -22,7 +24,8 @@ _T = TypeVar("_T")
 _WRITER = ThreadPoolExecutor(1, "agentctl-writer")
 
 
-class _Plan(NamedTuple):
+@frozen
+class _Plan:
     before: str | None  # None if the file is new
     after: str
     data: bytes

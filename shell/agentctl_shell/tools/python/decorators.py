@@ -4,7 +4,9 @@ import functools
 import inspect
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple, TypeVar, cast, get_args, overload
+from typing import Any, TypeVar, cast, get_args, overload
+
+from attrs import frozen
 
 from agentctl_core.settings import Hook, HookPoint, ToolEffect, ToolSpec
 from agentctl_shell.config import validators
@@ -32,13 +34,15 @@ _CHECKS: dict[str, validators.Check] = {
 _RESERVED_CATEGORIES = ("artifacts", "agents", "plan", "mcp")
 
 
-class PythonTool(NamedTuple):
+@frozen
+class PythonTool:
     function: Callable[..., Any]
     spec: ToolSpec
     signature: Signature
 
 
-class PythonHook(NamedTuple):
+@frozen
+class PythonHook:
     function: Callable[..., Any]
     hook: Hook
 

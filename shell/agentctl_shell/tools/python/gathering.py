@@ -22,7 +22,7 @@ def gather(
     found += plugins.from_plugins() if has_plugins() else []
     found = [each for at, each in enumerate(found) if each not in found[:at]]  # a file may import a plugin's tool
     hooks: dict[str, tuple[Hook, HookRunner]] = {}
-    for function, hook in (each for each in found if isinstance(each, PythonHook)):
+    for function, hook in ((each.function, each.hook) for each in found if isinstance(each, PythonHook)):
         if hook.name in hooks:
             raise UsageError(f"Two hooks are named `{hook.name}`. Give one another, with @hook(name=…).")
         hooks[hook.name] = hook, partial(run_callable_hook, function)

@@ -9,10 +9,11 @@ from datetime import date, datetime, time
 from decimal import Decimal
 from enum import Enum
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, NotRequired, Required, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, NotRequired, Required, get_args, get_origin, get_type_hints
 from uuid import UUID
 
 import attrs
+from attrs import frozen
 
 from agentctl_core.util.json import Json
 from agentctl_shell.errors import UsageError
@@ -44,7 +45,8 @@ class UndefinedType(UsageError):
     """An annotation can't be evaluated, or not yet."""
 
 
-class Field(NamedTuple):
+@frozen
+class Field:
     """A parameter of a function, or an attribute of a record."""
 
     name: str

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from types import NoneType
-from typing import Any, NamedTuple, get_args, get_origin
+from typing import Any, get_args, get_origin
+
+from attrs import frozen
 
 from agentctl_core.util.json import Json
 from agentctl_shell.errors import UsageError
@@ -28,7 +30,8 @@ class ToolContext:
     progress: Callable[[str], None]  # emits `tool_progress`; safe in any thread
 
 
-class Signature(NamedTuple):
+@frozen
+class Signature:
     description: str
     schema: Json
     types: dict[str, Any]  # of the parameters that the model fills; of a batch tool, its one list's items

@@ -25,7 +25,7 @@ def bind(tool: PythonTool, session: str, workspace: Path) -> Tool:
 
 class FunctionTool(Tool):
     def __init__(self, tool: PythonTool, session: str, workspace: Path) -> None:
-        self._function, self.spec, self._signature = tool
+        self._function, self.spec, self._signature = tool.function, tool.spec, tool.signature
         self._session, self._workspace = session, workspace
 
     async def run(self, call: Execute, context: CallContext) -> ToolResult:
