@@ -1,96 +1,70 @@
-"""Private, durable files."""
+"""Private, durable files.
 
-import errno
+A command's supervisor shares this module and must start quickly, so loading it loads nothing but `os`.
+"""
+
+from __future__ import annotations
+
 import os
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
 
-from agentctl_core.util.text import derive
-from agentctl_shell.errors import StoreError
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    AnyPath = str | os.PathLike[str]
+
+PRIVATE = 0o600
 
 
-@contextmanager
-def store_errors(doing: str, path: Path) -> Iterator[None]:
+def sync(path: AnyPath | int) -> None:
+    """Wait until a file's content, or a folder's list of names, is on the disk. It also takes an open descriptor."""
+    import fcntl
+
+    descriptor = os.dup(path) if isinstance(path, int) else os.open(path, os.O_RDONLY)
     try:
-        yield
-    except OSError as error:
-        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        remedy = "Free some space" if is_full else "Check that path and its permissions"
-        raise StoreError(f"Can't {doing} {path}: {error.strerror or error}. {remedy}, then try again.") from None
+        os.fsync(descriptor)
+        if full_sync := getattr(fcntl, "F_FULLFSYNC", None):  # On macOS, fsync stops at the drive's cache.
+            try:  # noqa: SIM105 (contextlib is slow to import)
+                fcntl.fcntl(descriptor, full_sync)
+            except OSError:  # Not every file system has it.
+                pass
+    finally:
+        os.close(descriptor)
 
 
-def make_private(folder: Path) -> list[Path]:
+def make_private(folder: AnyPath) -> list[str]:
     """Create the folder and its parents for the owner alone. Returns those that were new."""
-    if folder.is_dir():
+    folder = os.path.abspath(folder)
+    if os.path.isdir(folder):
         return []
-    created = make_private(folder.parent)
-    folder.mkdir(0o700, exist_ok=True)
+    created = make_private(os.path.dirname(folder))
+    os.makedirs(folder, 0o700, exist_ok=True)
     return [*created, folder]
 
 
-def write_all(descriptor: int, data: bytes) -> None:
-    rest = memoryview(data)
-    while rest:
-        rest = rest[os.write(descriptor, rest) :]
+def replace(path: AnyPath, chunks: Iterable[bytes], *, mode: int | None = PRIVATE) -> None:
+    """Give a file this content in one step, or leave it as it was. Its folder must exist, and is not synced.
 
-
-def sync_file(descriptor: int) -> None:
-    if sys.platform == "darwin":  # its fsync stops at the drive's cache
-        import fcntl
-
-        fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
-    else:
-        os.fdatasync(descriptor)
-
-
-def sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
-def put_file(path: Path, data: bytes, *, durably: bool) -> None:
-    """Replace the file in one step."""
-    created = make_private(path.parent)
-    temporary = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
-    descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-    try:
-        write_all(descriptor, data)
-        if durably:
-            sync_file(descriptor)
-        os.replace(temporary, path)
-    except OSError:
-        temporary.unlink(missing_ok=True)
-        raise
-    finally:
-        os.close(descriptor)
-    for folder in {path.parent, *(each.parent for each in created)} if durably else ():
-        sync_folder(folder)
-
-
-def claim_scratch(calls: Path) -> tuple[Path, str]:
-    """A session's folder for marks, and its place.
-
-    The folder has a random name, so one that was wiped or left behind on another host is never mistaken for
-    proof that a call did not start.
+    With no `mode`, a file keeps its permissions, and a new one follows the umask.
     """
-    host = host_name()
-    make_private(calls)
-    place = min((name for name in os.listdir(calls) if name.startswith(host)), default=host + os.urandom(4).hex())
-    make_private(calls / place)
-    return calls / place, place
+    from boltons.fileutils import atomic_save  # type: ignore[import-untyped]
 
-
-def host_name() -> str:
-    return derive(os.uname().nodename, _machine_id())[:8]
-
-
-def _machine_id() -> str:
+    saver = atomic_save(os.fspath(path), part_file=f".{os.urandom(8).hex()}.part", file_perms=mode)
     try:
-        return Path("/etc/machine-id").read_text(errors="replace")
-    except OSError:
-        return ""
+        with saver as file:
+            file.writelines(chunks)
+    finally:
+        # boltons leaves its part file behind when the last flush or the sync fails, as on a full disk.
+        if os.path.lexists(saver.part_path):
+            os.unlink(saver.part_path)
+        if saver.part_file:
+            saver.part_file.raw.close()
+
+
+def put_file(path: AnyPath, data: bytes, *, durably: bool) -> None:
+    """Replace a private file in one step, and make its folders. `durably`, its name also survives a power loss."""
+    folder = os.path.dirname(os.path.abspath(path))
+    created = make_private(folder)
+    replace(path, [data])
+    for each in {folder, *map(os.path.dirname, created)} if durably else ():
+        sync(each)

@@ -8,10 +8,9 @@ from pathlib import Path
 
 from agentctl_core.state import artifacts
 from agentctl_core.util.json import Json
-from agentctl_shell.disk import store_errors
 from agentctl_shell.runtime.journal import load
 from agentctl_shell.sessions.events import stored_events
-from agentctl_shell.stores.base import Store
+from agentctl_shell.stores.base import Store, store_errors
 from agentctl_shell.tools.artifacts.parts import part_content
 
 MAX_FILE_NAME_BYTES = 200

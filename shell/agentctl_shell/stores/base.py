@@ -1,12 +1,14 @@
 """What a store must do. It keeps lines and letters as bytes, and knows nothing of their meaning."""
 
+import errno
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Protocol
 
 from agentctl_core.util.json import Json
-from agentctl_shell.errors import UsageError
+from agentctl_shell.errors import StoreError, UsageError
 
 MAX_ID_LENGTH = 128
 MAX_LETTERS = 200  # waiting for one session
@@ -25,6 +27,16 @@ class RemovedSession(UsageError):
 class InboxFull(UsageError):
     def __init__(self, session: str) -> None:
         super().__init__(f"{MAX_LETTERS} messages already wait for session {session!r}. Resume it first.")
+
+
+@contextmanager
+def store_errors(doing: str, path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        remedy = "Free some space" if is_full else "Check that path and its permissions"
+        raise StoreError(f"Can't {doing} {path}: {error.strerror or error}. {remedy}, then try again.") from None
 
 
 def is_id(session: str) -> bool:

@@ -12,9 +12,17 @@ from pathlib import Path
 from agentctl_core.journal.format import MAX_LINE_BYTES
 from agentctl_core.util.json import Json, dumps, loads
 from agentctl_shell import disk
-from agentctl_shell.disk import store_errors
 from agentctl_shell.errors import SessionBusy, StoreError
-from agentctl_shell.stores.base import MAX_LETTERS, InboxFull, RemovedSession, UnknownSession, check_id, is_id
+from agentctl_shell.stores import scratch
+from agentctl_shell.stores.base import (
+    MAX_LETTERS,
+    InboxFull,
+    RemovedSession,
+    UnknownSession,
+    check_id,
+    is_id,
+    store_errors,
+)
 
 JOURNAL = "journal.jsonl"
 ORDER = "order.json"
@@ -41,15 +49,16 @@ class FileCursor:
 
 
 class FileLease:
-    def __init__(self, folder: Path, tombstone: Path, descriptor: int, created: list[Path]) -> None:
+    def __init__(self, folder: Path, tombstone: Path, descriptor: int, created: list[str]) -> None:
         self._folder, self._tombstone, self._descriptor = folder, tombstone, descriptor
         self._journal = folder / JOURNAL
-        self._unsynced_folders = {folder, folder.parent, *(each.parent for each in created)}
-        self.scratch, self.place = disk.claim_scratch(folder / "calls")
+        self._unsynced_folders = {folder, folder.parent, *(Path(each).parent for each in created)}
+        self.scratch = scratch.claim(folder / "calls")
+        self.place = self.scratch.name
 
     async def append(self, lines: bytes) -> None:
-        with store_errors("write", self._journal):
-            disk.write_all(self._descriptor, lines)
+        with store_errors("write", self._journal), open(self._descriptor, "wb", closefd=False) as file:
+            file.write(lines)
 
     async def sync(self) -> None:
         # The thread gets its own descriptor, since a cancelled run may release the lease before the sync is over.
@@ -58,11 +67,11 @@ class FileLease:
 
     def _sync(self, descriptor: int) -> None:
         try:
-            disk.sync_file(descriptor)
+            disk.sync(descriptor)
         finally:
             os.close(descriptor)
         while self._unsynced_folders:
-            disk.sync_folder(self._unsynced_folders.pop())
+            disk.sync(self._unsynced_folders.pop())
 
     async def set_aside(self, tail: bytes) -> None:
         with store_errors("repair", self._journal):

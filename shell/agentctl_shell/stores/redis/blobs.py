@@ -10,6 +10,7 @@ from typing import Any
 
 from agentctl_shell import disk
 from agentctl_shell.errors import StoreError, import_extra
+from agentctl_shell.stores.base import store_errors
 
 S3_RETRIES = 4
 S3_PATIENCE = timedelta(seconds=30)
@@ -20,15 +21,15 @@ class Folder:
         self._folder = Path(location)
 
     async def put(self, digest: str, data: bytes) -> None:
-        with disk.store_errors("write in", self._folder):
+        with store_errors("write in", self._folder):
             await asyncio.to_thread(disk.put_file, self._folder / digest, data, durably=True)
 
     async def get(self, digest: str) -> bytes:
-        with disk.store_errors("read", self._folder / digest):
+        with store_errors("read", self._folder / digest):
             return await asyncio.to_thread((self._folder / digest).read_bytes)
 
     async def clear(self) -> None:
-        with disk.store_errors("remove", self._folder), suppress(FileNotFoundError):
+        with store_errors("remove", self._folder), suppress(FileNotFoundError):
             await asyncio.to_thread(shutil.rmtree, self._folder)
 
 

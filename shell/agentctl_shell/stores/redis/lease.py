@@ -9,10 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from agentctl_core.util.json import Json, dumps
-from agentctl_shell.disk import store_errors
 from agentctl_shell.errors import StoreError
-from agentctl_shell.stores.base import RemovedSession, UnknownSession
-from agentctl_shell.stores.redis import scratch
+from agentctl_shell.stores import scratch
+from agentctl_shell.stores.base import RemovedSession, UnknownSession, store_errors
 from agentctl_shell.stores.redis.link import REFUSALS, LeaseLost, Link
 
 RENEWALS = 5  # in the length of one lease
@@ -29,7 +28,7 @@ class RedisLease:
         self._seconds = link.address.lease_s
         self._failure: StoreError | None = None
         with store_errors("write in", calls):
-            self.scratch, self._lock = scratch.claim(calls)
+            self.scratch, self._lock = scratch.claim_locked(calls)
         self.place = self.scratch.name
         self._renewer = asyncio.create_task(self._keep_alive())
 

@@ -9,10 +9,9 @@ from hashlib import sha256
 
 from agentctl_core.util.json import Json, loads
 from agentctl_core.util.text import derive
-from agentctl_shell.disk import store_errors
 from agentctl_shell.errors import AgentctlError, StoreError, UsageError
 from agentctl_shell.paths import state_dir
-from agentctl_shell.stores.base import MAX_LETTERS, check_id, is_id
+from agentctl_shell.stores.base import MAX_LETTERS, check_id, is_id, store_errors
 from agentctl_shell.stores.redis.address import parse
 from agentctl_shell.stores.redis.blobs import open_blobs
 from agentctl_shell.stores.redis.lease import RedisLease

@@ -1,5 +1,8 @@
 """The folder for the marks of a session's calls, which stays on the host that makes them.
 
+The folder has a random name, so one that was wiped or left behind on another host is never mistaken for proof that a
+call did not start.
+
 A missing mark proves that a call did not start only if the process that meant to start it is gone. An expired lease
 doesn't show that: its holder may be frozen, and wake. So a holder also locks its folder, until it lets go or dies.
 A successor that finds the lock taken begins a new folder, and the open calls of the old one are unknown to it.
@@ -9,12 +12,22 @@ import fcntl
 import os
 from pathlib import Path
 
+from agentctl_core.util.text import derive
 from agentctl_shell import disk
 
 
-def claim(calls: Path) -> tuple[Path, int]:
-    """The folder, whose name is the lease's place, and the descriptor of its lock."""
-    host = disk.host_name()
+def claim(calls: Path) -> Path:
+    """For a lease that lasts exactly as long as its holder. The folder's name is the lease's place."""
+    host = _host()
+    disk.make_private(calls)
+    place = min((name for name in os.listdir(calls) if name.startswith(host)), default=host + os.urandom(4).hex())
+    disk.make_private(calls / place)
+    return calls / place
+
+
+def claim_locked(calls: Path) -> tuple[Path, int]:
+    """For a lease that can expire: the folder, and the descriptor of its lock."""
+    host = _host()
     disk.make_private(calls)
     earlier = sorted(name for name in os.listdir(calls) if name.startswith(host))
     if earlier:
@@ -35,3 +48,11 @@ def _locked(folder: Path) -> tuple[Path, int]:
         os.close(descriptor)
         raise
     return folder, descriptor
+
+
+def _host() -> str:
+    try:
+        machine = Path("/etc/machine-id").read_text(errors="replace")
+    except OSError:
+        machine = ""
+    return derive(os.uname().nodename, machine)[:8]
