@@ -1,18 +1,21 @@
-"""What the runner needs from the world. Real parts and the simulator's fakes both fit these."""
+"""What a run needs from the world. Real parts and the simulator's fakes both fit these."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from attrs import frozen
 
-from agentctl_core.effects import CallModel, Execute
-from agentctl_core.inputs import Finding, Preparation
+from agentctl_core.effects import Ask, CallModel, Execute
+from agentctl_core.inputs import Finding, Preparation, Verdict
 from agentctl_core.messages import ToolResult
 from agentctl_core.pieces import Piece
 from agentctl_core.settings import ToolSpec
 from agentctl_core.util.json import Json
+
+if TYPE_CHECKING:
+    from agentctl_shell.tools.python.decorators import PythonHook, PythonTool
 
 
 @frozen
@@ -57,3 +60,108 @@ class Tool:
     async def recover(self, call: Execute, context: CallContext) -> ToolResult | Finding:
         """What became of an attempt that an earlier process on this host was told to start."""
         return "unknown"
+
+
+@frozen
+class Decision:
+    """A person's answer to a review."""
+
+    approved: bool
+    reason: str = ""
+    always: bool = False
+
+
+Reviewer = Callable[[Ask], Awaitable[Decision]]
+HookRunner = Callable[[Json, float], Awaitable[Verdict]]  # It takes the payload and the timeout.
+# It takes the events of one step. If its reader is behind, it returns a future that is done when there is room again.
+Listener = Callable[[list[Json]], "asyncio.Future[None] | None"]
+
+
+class Cursor(Protocol):
+    """A viewer's place in a journal. It neither locks nor repairs."""
+
+    tail: bytes  # an unfinished last line, known once `read` has returned nothing
+
+    async def read(self) -> Sequence[bytes]:
+        """Some more whole lines, without their line ends; none at the present end."""
+
+
+class Lease(Protocol):
+    """The right to write one session. Its methods raise StoreError."""
+
+    scratch: Path  # on this host, for the marks and output of calls; created by whoever needs it
+    place: str  # the same as an earlier lease's only if `scratch` still holds all that was put there under it
+
+    async def append(self, lines: bytes) -> None:
+        """Once this returns, the lines survive the death of this process."""
+
+    async def sync(self) -> None:
+        """Once this returns, they survive a power loss."""
+
+    async def set_aside(self, tail: bytes) -> None:
+        """Take a torn last line off the journal, and keep it."""
+
+    async def describe(self, summary: Json) -> None:
+        """Replace the session's entry in `Store.summaries`, which is only a cache of the journal."""
+
+    async def keep_order(self, order: bytes) -> None:
+        """Replace, durably, what workers are to do with the session. From now on it exists, even with no journal."""
+
+    async def remove(self) -> None:
+        """Delete the session, and remember that its id was used."""
+
+    async def release(self) -> None:
+        """A session to which nothing was ever appended, and that has no order, ceases to exist."""
+
+
+class Store(Protocol):
+    """Keeps lines and letters as bytes, and knows nothing of their meaning.
+
+    Its methods raise StoreError, and UnknownSession or RemovedSession where a session must exist.
+    """
+
+    durable: bool
+
+    async def acquire(self, session: str, *, create: bool = False) -> Lease:
+        """Raises SessionBusy rather than wait."""
+
+    async def is_held(self, session: str) -> bool: ...
+
+    async def open(self, session: str) -> Cursor: ...
+
+    async def summaries(self) -> dict[str, Json | None]:
+        """Every session, with the last summary that it was given."""
+
+    async def order(self, session: str) -> bytes | None:
+        """What `Lease.keep_order` last kept."""
+
+    async def post(self, session: str, letter: bytes) -> str:
+        """Leave a letter, durably, for whoever runs the session now or next. Returns its id."""
+
+    async def letters(self, session: str) -> list[tuple[str, bytes]]:
+        """The waiting letters and their ids, oldest first."""
+
+    async def discard(self, session: str, letter: str) -> None: ...
+
+    async def put_blob(self, session: str, data: bytes) -> str:
+        """Keep large content, durably, for as long as the session. Returns its SHA-256 in hex."""
+
+    async def get_blob(self, session: str, digest: str) -> bytes: ...
+
+    async def sweep(self) -> None:
+        """Delete what sessions that expired, or that another host removed, have left behind."""
+
+    async def close(self) -> None: ...
+
+
+@frozen
+class Environment:
+    """What a process brings to the sessions that it runs."""
+
+    store: Store
+    env: Mapping[str, str]
+    cwd: Path
+    notify: Callable[[str], None]  # a line for a person, outside the events; a `Notice` brings its hint along
+    reviewer: Reviewer | None = None
+    functions: "Sequence[PythonTool | PythonHook]" = ()  # which each run makes into tools and hooks of its own
+    divert_stdout: Callable[[], None] | None = None  # called before a user's Python is loaded, which may print

@@ -1,0 +1,8 @@
+"""The time, as the core takes it."""
+
+import time
+
+
+def now() -> int:
+    """Milliseconds since the epoch."""
+    return time.time_ns() // 1_000_000
