@@ -15,7 +15,7 @@ from agentctl_core.inputs import CancelCause
 from agentctl_core.util.json import Json
 from agentctl_shell.environment import Environment
 from agentctl_shell.errors import AgentctlError
-from agentctl_shell.runtime.executor import Decision
+from agentctl_shell.ports import Decision
 from agentctl_shell.sessions.local import NeverBegan, Outcome, Run
 from agentctl_shell.sessions.request import Order
 from agentctl_shell.tools.python.calling import attempt

@@ -17,7 +17,7 @@ from agentctl.views.text.escape import loggable, printable
 from agentctl.views.text.progress import log_lines
 from agentctl_core.effects import Ask
 from agentctl_core.util.json import Json
-from agentctl_shell.runtime.executor import Decision, Reviewer
+from agentctl_shell.ports import Decision, Reviewer
 from agentctl_shell.runtime.runner import Listener
 
 if TYPE_CHECKING:

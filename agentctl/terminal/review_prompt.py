@@ -10,7 +10,7 @@ from agentctl.terminal.tty import size_of
 from agentctl.views.live.page import MARGIN, Page, Rows
 from agentctl.views.live.question import choices, decision, question
 from agentctl_core.effects import Ask
-from agentctl_shell.runtime.executor import Decision
+from agentctl_shell.ports import Decision
 
 PROMPT = Text(f"{MARGIN}> ", "bold yellow")
 NO_ANSWER = Decision(False, "The question got no answer.")

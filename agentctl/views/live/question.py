@@ -10,7 +10,7 @@ from agentctl.views.text.escape import exact, printable
 from agentctl.views.text.phrases import brief
 from agentctl_core.effects import Ask
 from agentctl_core.settings import SUBMIT_PLAN
-from agentctl_shell.runtime.executor import Decision
+from agentctl_shell.ports import Decision
 
 DOUBT = "The outcome of this call is unknown: it may have run already. Yes runs it again."
 

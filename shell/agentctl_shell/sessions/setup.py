@@ -84,7 +84,7 @@ async def assemble(
     _check_models(settings, models)
     await models.warm(model)
     tools = {tool.spec.name: tool for tool in toolbox.tools}
-    ports = Ports(models, tools, toolbox.hooks, environment.reviewer, redactor, lease.scratch, lease.place, now)
+    ports = Ports(models, tools, toolbox.hooks, environment.reviewer, redactor, lease.scratch, lease.place, now)  # type: ignore[arg-type, unused-ignore]
     # A key may have found its way into AGENTS.md, a system prompt or a tool's description.
     return map_strings(settings, lambda text: redactor.text(well_formed(text))), ports
 
