@@ -3,11 +3,13 @@
 An effect with a `ticket` is answered by inputs that carry the same ticket.
 """
 
+from typing import Literal
+
 from attrs import frozen
 
 from agentctl_core.facts import Fact
 from agentctl_core.messages import Message
-from agentctl_core.settings import Hook, ToolSpec
+from agentctl_core.settings import Hook, Rules, ToolSpec
 from agentctl_core.util.json import Json
 
 
@@ -32,6 +34,8 @@ class Show:
 class Sync:
     """Make the journal durable before anything else of this step happens."""
 
+    before_change: bool = False  # a write call starts next, so a store that may forget must refuse
+
 
 @frozen
 class CallModel:
@@ -43,6 +47,7 @@ class CallModel:
     messages: tuple[Message, ...]  # the same objects from turn to turn, so their encoding can be kept
     tools: tuple[ToolSpec, ...] = ()
     allow_tools: bool = True  # if not, the tools stay declared and the model is told to call none
+    is_summary: bool = False
     stream: bool = True
     idle_timeout: float = 300.0
     cache: bool = False
@@ -51,6 +56,7 @@ class CallModel:
     effort: str | None = None
     output_schema: Json | None = None
     conversation: str = ""  # the same for all requests of one agent in one workspace
+    repairs: tuple[str, ...] = ()  # the changes that this model's earlier refusals called for
 
 
 @frozen
@@ -80,6 +86,8 @@ class Execute:
     path: str | None = None  # as prepared and judged; refuse if the input now resolves elsewhere
     digest: str | None = None  # if set, a person approved a change to this content; refuse if it differs now
     hidden: tuple[str, ...] = ()  # path patterns that a search must leave out
+    seen: str | None = None  # the digest of that path when this agent last knew its content
+    rules: Rules = Rules()  # for a tool that follows redirects to hosts which its input doesn't name
     recover: bool = False
     place: str = ""  # the host and folder in which the attempt's marks are kept
 
@@ -108,6 +116,14 @@ class Ask:
 
 
 @frozen
+class Chore:
+    """What a run needs done beside its calls. Each is safe to repeat. Answered by `ChoreDone`."""
+
+    ticket: str
+    kind: Literal["snapshot_before", "snapshot_after", "stop_background", "save_artifacts"]
+
+
+@frozen
 class Sleep:
     """Answered by `Woke`."""
 
@@ -122,5 +138,5 @@ class Abort:
     ticket: str
 
 
-Work = CallModel | Prepare | Execute | RunHook | Ask | Sleep
+Work = CallModel | Prepare | Execute | RunHook | Ask | Chore | Sleep
 Effect = Record | Show | Sync | Abort | Work

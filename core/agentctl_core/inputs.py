@@ -9,7 +9,7 @@ from agentctl_core.pieces import Piece
 from agentctl_core.settings import Settings
 from agentctl_core.util.json import Json
 
-CancelCause = Literal["cancel", "sigint", "sigterm", "sighup", "sigpipe"]
+CancelCause = Literal["cancel", "sigint", "sigterm", "sighup", "sigpipe", "shutdown"]
 Finding = Literal["not_started", "unknown"]
 
 
@@ -28,6 +28,8 @@ class Decide:
     approved: bool
     reason: str = ""
     always: str | None = None  # an allow rule for the rest of the session
+    by: str = ""  # who decided
+    input: Json | None = None  # the arguments to run an approved call with, in place of its own
 
 
 @frozen
@@ -63,6 +65,7 @@ class Begin:
     reset_rules: bool = False  # forget the rules that reviewers added
     salvaged: tuple[Streamed, ...] = ()  # the journalled text of messages that a crash left open
     patience_ms: int | None = None  # the longest that this process waits for a retry, if less than usual
+    setup_ms: int = 0  # how much of the deadline had passed before this input
 
 
 @frozen
@@ -71,6 +74,13 @@ class Amend:
 
     at: int
     letters: tuple[Letter, ...]
+
+
+@frozen
+class HandOver:
+    """Stop here, so that another process can go on. The run is not over."""
+
+    at: int
 
 
 @frozen
@@ -138,10 +148,18 @@ class HookAnswered:
 
 
 @frozen
+class ChoreDone:
+    at: int
+    ticket: str
+    value: str = ""  # what a snapshot is known by
+    error: str = ""
+
+
+@frozen
 class Woke:
     at: int
     ticket: str
 
 
-WorkInput = Streamed | Prepared | Progressed | Returned | Recovered | HookAnswered | Woke
-Input = Begin | Amend | Fork | Letter | WorkInput
+WorkInput = Streamed | Prepared | Progressed | Returned | Recovered | HookAnswered | ChoreDone | Woke
+Input = Begin | Amend | Fork | HandOver | Letter | WorkInput

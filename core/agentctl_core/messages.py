@@ -11,8 +11,13 @@ Outcome = Literal["ok", "error", "invalid", "denied", "timeout", "cancelled", "u
 
 @frozen
 class Image:
+    """A picture, or a PDF. Only a PDF has the last three fields."""
+
     media_type: str
     data: str  # base64
+    name: str = ""
+    text: str = ""  # what a model that takes no PDF is sent
+    pages: int = 0
 
 
 @frozen
@@ -41,6 +46,7 @@ class Reply:
     reasoning: str = ""
     calls: tuple[ToolCall, ...] = ()
     native: tuple[Json, ...] = ()
+    unsigned: bool = False  # what came before it has changed, so its signed reasoning would be refused
 
 
 @frozen
@@ -51,6 +57,9 @@ class ToolResult:
     outcome: Outcome = "ok"
     images: tuple[Image, ...] = ()
     data: Json | None = None  # for the core and not the model: the part that an artifact tool has stored
+    seen: tuple[str, str] | None = None  # a file that the agent now knows: its resolved path and its digest
+    background: bool = False  # the call has left a process running
+    answered: bool = False  # an error that the tool's server gave itself, which shows that the server works
 
     @property
     def is_error(self) -> bool:

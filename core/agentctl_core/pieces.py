@@ -99,6 +99,7 @@ class Failure:
     retryable: bool = False
     retry_after_ms: int | None = None  # the server's hint
     broke_stream: bool = False  # a 2xx stream was cut, stalled or garbled, which a plain request may get around
+    repair: str = ""  # NAME or NAME:ARGUMENT of a change to the request that mends this refusal
 
 
 Piece = Delta | CallOpened | CallClosed | NativeBlock | Metered | Stopped | Failure

@@ -4,6 +4,7 @@ from typing import Literal
 
 from attrs import frozen
 
+from agentctl_core.policy import Policy
 from agentctl_core.util.json import Json
 
 ToolEffect = Literal["read", "idempotent", "write"]
@@ -12,6 +13,7 @@ HookPoint = Literal["before_run", "before_model", "after_model", "before_tool", 
 # Tools that the core carries out itself.
 DELEGATE = "delegate"
 SUBMIT_PLAN = "submit_plan"
+ASK_USER = "ask_user"
 ARTIFACT_TOOLS = (
     *("create_artifact", "append_artifact", "append_artifact_data"),
     *("replace_artifact_part", "complete_artifact", "list_artifacts"),
@@ -25,7 +27,7 @@ class ToolSpec:
     schema: Json
     effect: ToolEffect = "write"
     category: str = ""
-    subject: Literal["path", "command"] | None = None  # what the PATTERN of a rule is matched against
+    subject: Literal["path", "command", "host"] | None = None  # what the PATTERN of a rule is matched against
     prepares: bool = False  # a decision needs `Prepare` first
     preapproved: bool = False  # runs without asking when no rule matches
     batched: bool = False  # never starts early, so that its ready calls start together
@@ -33,6 +35,7 @@ class ToolSpec:
     breaker: str | None = None  # tools that name the same breaker fail together; None has no breaker
     rate_limit: int | None = None  # starts a minute
     cache_seconds: float | None = None  # read tools only
+    searches: bool = False  # it opens files on its way, so the patterns of `read` bind it too
 
 
 @frozen
@@ -80,6 +83,7 @@ class Settings:
     concurrency: int = 8
     tool_timeout: float = 120.0
     on_unknown: Literal["ask", "report"] = "ask"
+    on_ask: Literal["pause", "deny"] = "pause"
     plan: bool = False
 
     stream: bool = True
@@ -92,11 +96,19 @@ class Settings:
     effort: str | None = None
     output_schema: Json | None = None
 
+    until: str | None = None  # a command that must pass before an answer counts
+    critic: str | None = None  # the profile, among `agents`, that must pass it
+    until_tries: int = 3
+    saves_artifacts: bool = False
+    snapshot: bool = False  # of the workspace, around the calls that may change it
+
     max_turns: int = 100
     token_budget: int | None = None
     max_cost: float | None = None
     timeout: float | None = None
+    deadline: float | None = None  # seconds, for each run
     max_repeats: int | None = None  # None follows max_turns
     context_window: int | None = None  # tokens; None uses what the price list or an overflow shows
 
+    policy: Policy = Policy()
     options: Json | None = None  # the shell's own, to rebuild its ports on resume; the core never reads it

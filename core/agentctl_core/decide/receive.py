@@ -25,7 +25,7 @@ def is_stale(state: State, input: i.Input) -> bool:
     """Whether nobody waits for this input any more: its attempt is over, or the run is."""
     if isinstance(input, i.Begin | i.Amend | i.Fork):
         return False
-    if isinstance(input, i.Letter):
+    if isinstance(input, i.Letter | i.HandOver):
         return not state.volatile.active
     ticket = state.volatile.tickets.get(input.ticket)
     return ticket is None or ticket.kind not in _ANSWERS[type(input)]

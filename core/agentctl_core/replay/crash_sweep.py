@@ -11,7 +11,7 @@ from attrs import frozen
 
 from agentctl_core import events
 from agentctl_core import inputs as i
-from agentctl_core.effects import Ask, CallModel, Execute, Prepare, Record, RunHook, Sleep, Work
+from agentctl_core.effects import Ask, CallModel, Chore, Execute, Prepare, Record, RunHook, Sleep, Work
 from agentctl_core.facts import ToolStarted
 from agentctl_core.journal.format import Entry
 from agentctl_core.journal.restore import Restorer, events_of
@@ -127,6 +127,8 @@ def _stand_in(work: Work, finding: Finding | None, at: int) -> i.Input:
             return i.Prepared(at, work.ticket, i.Preparation())
         case RunHook():
             return i.HookAnswered(at, work.ticket, i.Verdict())
+        case Chore():
+            return i.ChoreDone(at, work.ticket)
         case Sleep():
             return i.Woke(at + work.ms, work.ticket)
         case Ask():
