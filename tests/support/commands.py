@@ -8,8 +8,10 @@ import time
 from agentctl_core.effects import Execute
 from agentctl_core.settings import ToolSpec
 from agentctl_shell.ports import CallContext
+from agentctl_shell.process.launch import Launch
 from agentctl_shell.redaction import Redactor
-from agentctl_shell.tools.bash import BashTool, Launch, ProgramTool
+from agentctl_shell.tools.bash import BashTool
+from agentctl_shell.tools.programs import ProgramTool
 
 SECRET = "sk-test-0123456789"
 

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Iterable
 
 _PR_SET_CHILD_SUBREAPER = 36
 
@@ -59,6 +60,13 @@ def with_descendants(roots: set[int], processes: list[Process]) -> set[int]:
     while children := {each.pid for each in processes if each.parent in found} - found:
         found |= children
     return found
+
+
+def of_session(leader: int, known: Iterable[int] = ()) -> set[int]:
+    """The living processes of a session, those already known to belong to it, and the descendants of both."""
+    processes, known = living(), set(known)
+    roots = {each.pid for each in processes if leader in (each.session, each.group) or each.pid in known}
+    return with_descendants(roots, processes)
 
 
 def birth(pid: int) -> str:

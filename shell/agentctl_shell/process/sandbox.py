@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -57,6 +57,7 @@ def make_sandbox(
     hidden: Sequence[Path],
     protected: Sequence[Path] = (),
     network: bool = False,
+    env: Mapping[str, str] = os.environ,
 ) -> Sandbox:
     """The strongest sandbox that works here. Raises UsageError if none keeps the mode's promises."""
     if sys.platform != "linux":

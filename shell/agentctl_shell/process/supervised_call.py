@@ -19,8 +19,8 @@ from agentctl_core.messages import ToolResult
 from agentctl_shell.disk import make_private
 from agentctl_shell.ports import CallContext
 from agentctl_shell.process import launcher, markers, output, process_tree
+from agentctl_shell.process.launch import Launch
 from agentctl_shell.process.supervisor import GRACE_SECONDS, LENGTH_BYTES
-from agentctl_shell.tools.bash import Launch
 
 KEY_VARIABLE = "AGENTCTL_CALL_KEY"
 LOCK_POLL_SECONDS = 0.05  # only while waiting for the supervisor of an earlier process
@@ -109,7 +109,7 @@ def _set_out(folder: Path, command: Command) -> None:
 
 def _job(command: Command, call: Execute, folder: Path, launch: Launch) -> dict[str, Any]:
     """All that the supervisor needs. It holds the environment, so it goes by socket and never to disk."""
-    env = {**launch.env, "PWD": str(launch.workspace), KEY_VARIABLE: call.key}
+    env = launch.variables() | {KEY_VARIABLE: call.key}
     sandbox = launch.sandbox.for_call() if launch.sandbox else None
     if sandbox:
         env["TMPDIR"] = os.fsdecode(sandbox["scratch"])

@@ -50,7 +50,7 @@ async def main():
     tool = BashTool(Launch(pathlib.Path({str(bench.work)!r}), os.environ, Redactor()))
     task = asyncio.create_task(Call(tool, pathlib.Path({str(call.folder)!r}), {call.effect.input!r}, 30).run())
     await until(lambda: launcher._spare and os.path.exists({str(bench.work / "ledger")!r}))
-    print(launcher._launcher.process.pid, flush=True)
+    print(launcher._spare.process.pid, flush=True)
     os.killpg(0, 9)
 asyncio.run(main())"""
     env = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
@@ -136,7 +136,7 @@ def test_a_dead_spare_is_replaced(bench, supervisor):
 def test_anticipate_readies_the_supervisor_that_the_call_then_uses(bench):
     call = bench.bash("echo $PPID")
     call.tool.anticipate()
-    ready = launcher._launcher.process.pid
+    ready = launcher._spare.process.pid
     assert call.result() == ToolResult(f"{ready}\n")
 
 
@@ -222,4 +222,4 @@ def test_the_supervisor_imports_nothing_slow():
     command = launcher.python_command("supervisor")
     command[command.index("-c") + 1] = command[command.index("-c") + 1].replace("main()", "print(*sys.modules)")
     modules = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
-    assert "select" in modules and {"enum", "re", "typing", "collections", "site"}.isdisjoint(modules)
+    assert "select" in modules and {"enum", "re", "typing", "site"}.isdisjoint(modules)

@@ -1,7 +1,8 @@
-"""From Python types to JSON Schema."""
+"""From Python types and docstrings to JSON Schema."""
 
 import dataclasses
 import inspect
+import re
 import types
 import typing
 from collections import abc
@@ -17,7 +18,6 @@ from attrs import frozen
 
 from agentctl_core.util.json import Json
 from agentctl_shell.errors import UsageError
-from agentctl_shell.tools.python.docstrings import read_docstring
 
 MAX_NESTING = 24
 NO_DEFAULT = inspect.Parameter.empty
@@ -39,6 +39,15 @@ _SCALARS: dict[Any, Json] = {
 }
 _ARRAYS = (list, set, frozenset, abc.Sequence, abc.MutableSequence, abc.Set, abc.MutableSet)
 _MAPS = (dict, abc.Mapping, abc.MutableMapping)
+
+_TITLES = "Args|Arguments|Parameters|Params|Other Parameters|Attributes"
+_INDENTED = r"(?:\n*[ \t].*\n)"
+_PARAMETER_SECTION = re.compile(
+    rf"^(?:{_TITLES}):\n{_INDENTED}+"  # Google
+    rf"|^(?:{_TITLES})\n-+\n(?:\n*\w[\w, ]*(?::.*)?\n{_INDENTED}+|\w+ :.*\n)+"  # NumPy
+    rf"|^:(?:param|parameter|arg|argument|key|keyword|attribute|type) .*\n{_INDENTED}*",  # Sphinx
+    re.MULTILINE,
+)
 
 
 class UndefinedType(UsageError):
@@ -75,6 +84,19 @@ def schema_of(kind: Any, where: str) -> Json:
 def schema_of_fields(fields: list[Field], notes: dict[str, str], where: str) -> Json:
     writer = _Writer()
     return writer.whole(writer.table(fields, notes, where))
+
+
+def read_docstring(text: str | None) -> tuple[str, dict[str, str]]:
+    """What is said of each parameter, and as the description all the rest: a warning often comes last."""
+    if not text:
+        return "", {}
+    import docstring_parser
+
+    text = inspect.cleandoc(text)
+    parameters = docstring_parser.parse(text).params
+    notes = {each.arg_name: " ".join(each.description.split()) for each in parameters if each.description}
+    rest = _PARAMETER_SECTION.sub("", f"{text}\n") if notes else text
+    return re.sub(r"\n{3,}", "\n\n", rest).strip(), notes
 
 
 def hints_of(owner: Any, where: str, **namespaces: Any) -> dict[str, Any]:

@@ -3,23 +3,40 @@
 import inspect
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from types import NoneType
-from typing import Any, get_args, get_origin
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast, get_args, get_origin
 
 from attrs import frozen
 
 from agentctl_core.util.json import Json
 from agentctl_shell.errors import UsageError
-from agentctl_shell.tools.python.docstrings import read_docstring
-from agentctl_shell.tools.python.schema import Field, hints_of, is_record, is_union, schema_of, schema_of_fields
+from agentctl_shell.tools.python.schema import (
+    Field,
+    hints_of,
+    is_record,
+    is_union,
+    read_docstring,
+    schema_of,
+    schema_of_fields,
+)
+
+if TYPE_CHECKING:  # Python 3.11 has no default for a type variable, and only a type checker needs one.
+    import typing_extensions
+
+    Deps = typing_extensions.TypeVar("Deps", default=Any, covariant=True)
+else:
+    Deps = TypeVar("Deps", covariant=True)
 
 
 @dataclass(frozen=True, kw_only=True)
-class ToolContext:
-    """A tool's parameter of this type is hidden from the model, and describes the call."""
+class ToolContext(Generic[Deps]):
+    """A tool's parameter of this type is hidden from the model, and describes the call.
+
+    `ToolContext[Database]` gives `deps` its type.
+    """
 
     key: str  # the idempotency key: the same for every attempt at this call, across crashes
     call_id: str
@@ -28,6 +45,7 @@ class ToolContext:
     workspace: Path
     stopped: threading.Event  # set on a timeout or a cancel, since a thread can't be interrupted
     progress: Callable[[str], None]  # emits `tool_progress`; safe in any thread
+    deps: Deps = field(default=cast(Any, None), repr=False)  # what `Agent(deps=…)` was given; never stored
 
 
 @frozen
@@ -67,14 +85,18 @@ def _context_parameter(fields: list[Field], tool: str, batch: bool) -> str | Non
     """It may be optional, so that the function can be called without one elsewhere."""
     found = [each for each in fields if _mentions_context(each.type)]
     kinds = [kind for each in found for kind in (get_args(each.type) if is_union(each.type) else [each.type])]
-    if found and [_item(kind) if batch else kind for kind in kinds if kind is not NoneType] != [ToolContext]:
+    if found and [_is_context(_item(kind) if batch else kind) for kind in kinds if kind is not NoneType] != [True]:
         wanted = "list[ToolContext]" if batch else "ToolContext"
         raise UsageError(f"The tool `{tool}` can take its context only as one parameter of the type {wanted}.")
     return found[0].name if found else None
 
 
+def _is_context(kind: Any) -> bool:
+    return (get_origin(kind) or kind) is ToolContext
+
+
 def _mentions_context(kind: Any) -> bool:
-    return kind is ToolContext or any(map(_mentions_context, get_args(kind)))
+    return _is_context(kind) or any(map(_mentions_context, get_args(kind)))
 
 
 def _source(function: Any) -> Any:

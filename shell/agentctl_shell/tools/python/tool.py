@@ -1,9 +1,11 @@
 """Python functions as the runner's tools. Each run makes its own, so no batch mixes two sessions."""
 
 import asyncio
+import contextvars
+import inspect
 import logging
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from pathlib import Path
@@ -13,20 +15,19 @@ from agentctl_core.effects import Execute
 from agentctl_core.messages import ToolResult
 from agentctl_core.util.json import Json
 from agentctl_shell.ports import CallContext, Tool
-from agentctl_shell.tools.python.calling import attempt
 from agentctl_shell.tools.python.convert import as_result, explain, structure
 from agentctl_shell.tools.python.decorators import PythonTool
 from agentctl_shell.tools.python.signatures import ToolContext
 
 
-def bind(tool: PythonTool, session: str, workspace: Path) -> Tool:
-    return (BatchTool if tool.spec.batched else FunctionTool)(tool, session, workspace)
+def bind(tool: PythonTool, session: str, workspace: Path, deps: object = None) -> Tool:
+    return (BatchTool if tool.spec.batched else FunctionTool)(tool, session, workspace, deps)
 
 
 class FunctionTool(Tool):
-    def __init__(self, tool: PythonTool, session: str, workspace: Path) -> None:
+    def __init__(self, tool: PythonTool, session: str, workspace: Path, deps: object = None) -> None:
         self._function, self.spec, self._signature = tool.function, tool.spec, tool.signature
-        self._session, self._workspace = session, workspace
+        self._session, self._workspace, self._deps = session, workspace, deps
 
     async def run(self, call: Execute, context: CallContext) -> ToolResult:
         try:
@@ -67,6 +68,7 @@ class FunctionTool(Tool):
             workspace=self._workspace,
             stopped=stopped,
             progress=progress,
+            deps=self._deps,
         )
 
 
@@ -109,3 +111,37 @@ class BatchTool(FunctionTool):
             return values
         wrong = TypeError(f"the tool ran, but did not return a list with one result for each of its {count} calls")
         return [values if isinstance(values, BaseException) else wrong] * count
+
+
+async def attempt(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+    """What the function returns, or else the exception that it raises, even SystemExit."""
+    try:
+        if inspect.iscoroutinefunction(function):
+            return await function(*arguments, **keywords)
+        value = await _in_thread(lambda: function(*arguments, **keywords))
+        return await value if inspect.isawaitable(value) else value
+    except asyncio.CancelledError as error:
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise
+        return error  # the function's own, such as from awaiting a task that it had cancelled
+    except (KeyboardInterrupt, GeneratorExit):
+        raise
+    except BaseException as error:
+        return error
+
+
+def _in_thread(work: Callable[[], Any]) -> "asyncio.Future[Any]":
+    """A daemon thread of its own: one that hangs holds up neither a pool nor the exit of the process."""
+    loop = asyncio.get_running_loop()
+    done: asyncio.Future[Any] = loop.create_future()
+
+    def run() -> None:
+        try:
+            value = work()
+        except BaseException as error:
+            value = error
+        with suppress(RuntimeError):  # the loop has closed
+            loop.call_soon_threadsafe(lambda: None if done.done() else done.set_result(value))
+
+    threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True).start()
+    return done

@@ -1,0 +1,38 @@
+"""Where and how a session's processes start."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from attrs import frozen
+
+from agentctl_shell.redaction import Redactor
+
+if TYPE_CHECKING:
+    from agentctl_shell.process.sandbox import Sandbox
+
+# Nobody is at a terminal. An editor that changes nothing lets git keep the message that it proposes.
+_EDITORS = ("EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR", "HGEDITOR", "SVN_EDITOR", "KUBE_EDITOR")
+_PAGERS = ("PAGER", "GIT_PAGER", "MANPAGER", "GH_PAGER", "AWS_PAGER", "SYSTEMD_PAGER")
+_UNATTENDED = dict.fromkeys(_EDITORS, "true") | dict.fromkeys(_PAGERS, "cat")
+# These yield to the user's own values, with which a script may be answering the prompts.
+_NO_PROMPTS = {
+    "GIT_TERMINAL_PROMPT": "0",
+    "GCM_INTERACTIVE": "never",
+    "SSH_ASKPASS_REQUIRE": "never",
+    "GH_PROMPT_DISABLED": "1",
+    "PIP_NO_INPUT": "1",
+    "DEBIAN_FRONTEND": "noninteractive",
+}
+
+
+@frozen
+class Launch:
+    workspace: Path
+    env: Mapping[str, str]  # already free of keys
+    redactor: Redactor
+    sandbox: "Sandbox | None" = None
+
+    def variables(self) -> dict[str, str]:
+        """The environment of a tool's command, in which no program waits for an editor, a pager or a prompt."""
+        return {**_NO_PROMPTS, **self.env, **_UNATTENDED, "PWD": str(self.workspace)}
