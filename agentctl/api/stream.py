@@ -18,7 +18,7 @@ from agentctl_shell.errors import AgentctlError
 from agentctl_shell.ports import Decision
 from agentctl_shell.sessions.local import NeverBegan, Outcome, Run
 from agentctl_shell.sessions.request import Order
-from agentctl_shell.tools.python.calling import attempt
+from agentctl_shell.tools.python.tool import attempt
 
 MAX_UNREAD_DELTAS = 256
 

@@ -46,6 +46,8 @@ class Tool:
     stops_itself = False
     # Whether `recover` can tell without the marks of the host that started the call.
     recovers_anywhere = False
+    # Whether the tool itself sees to it that no mask replaces a secret. If not, the executor checks its input.
+    guards_secrets = False
 
     def anticipate(self) -> None:
         """The model has begun to stream a call to this tool."""
@@ -61,6 +63,9 @@ class Tool:
         """What became of an attempt that an earlier process on this host was told to start."""
         return "unknown"
 
+    async def finish(self, scratch: Path) -> None:
+        """The exchange is over: stop whatever its calls left running."""
+
 
 @frozen
 class Decision:
@@ -69,6 +74,7 @@ class Decision:
     approved: bool
     reason: str = ""
     always: bool = False
+    by: str = ""
 
 
 Reviewer = Callable[[Ask], Awaitable[Decision]]
@@ -165,3 +171,4 @@ class Environment:
     reviewer: Reviewer | None = None
     functions: "Sequence[PythonTool | PythonHook]" = ()  # which each run makes into tools and hooks of its own
     divert_stdout: Callable[[], None] | None = None  # called before a user's Python is loaded, which may print
+    deps: object = None  # for Python tools, and never stored

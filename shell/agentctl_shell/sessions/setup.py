@@ -67,7 +67,7 @@ async def assemble(
     models.check(model)
     toolbox = await open_toolbox(site, stack)
     if previous:
-        from agentctl_shell.tools.python.absence import check_nothing_is_lost
+        from agentctl_shell.tools.python.plugins import check_nothing_is_lost
 
         check_nothing_is_lost(
             previous, options, [tool.spec.name for tool in toolbox.tools], toolbox.hooks, environment.notify
