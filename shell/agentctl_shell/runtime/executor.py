@@ -4,18 +4,20 @@ import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextlib import aclosing
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from attrs import evolve, frozen
 
 from agentctl_core import inputs as i
-from agentctl_core.effects import Ask, CallModel, Execute, Prepare, RunHook, Sleep, Work
+from agentctl_core.effects import Ask, CallModel, Chore, Execute, Prepare, RunHook, Sleep, Work
 from agentctl_core.messages import ToolResult
 from agentctl_core.pieces import CallOpened, Piece
-from agentctl_core.util.json import Json, well_formed
+from agentctl_core.util.json import well_formed
 from agentctl_core.util.text import clip
-from agentctl_shell.errors import StoreError
-from agentctl_shell.ports import CallContext, Models, Tool
+from agentctl_shell.errors import AgentctlError, StoreError
+from agentctl_shell.ports import CallContext, Models, Reviewer, Tool
+from agentctl_shell.ports import Decision as Decision
+from agentctl_shell.ports import HookRunner as HookRunner
 from agentctl_shell.redaction import Redactor
 
 MAX_RESULT_CHARS = 100_000
@@ -27,15 +29,6 @@ PARTING_S = 1.0  # how long a finished run waits for the tools that it has told 
 _FAULTS = (Exception, SystemExit, asyncio.CancelledError)
 
 
-@frozen
-class Decision:
-    approved: bool
-    reason: str = ""
-    always: bool = False
-
-
-Reviewer = Callable[[Ask], Awaitable[Decision]]
-HookRunner = Callable[[Json, float], Awaitable[i.Verdict]]  # payload, timeout
 Send = Callable[[tuple[i.Input, bytes | None] | BaseException], Awaitable[None]]
 
 
@@ -49,6 +42,8 @@ class Ports:
     scratch: Path
     place: str
     now: Callable[[], int]  # milliseconds since the epoch
+    save_artifacts: Callable[[], Awaitable[None]] | None = None
+    checkpoint: Callable[[Literal["before", "after"]], Awaitable[str]] | None = None  # Returns the snapshot's name.
 
 
 class _Stop(asyncio.Event):
@@ -137,6 +132,8 @@ class Executor:
                 await self._answer(i.HookAnswered(now(), work.ticket, verdict))
             case Ask():
                 await self._answer(await self._ask(work))
+            case Chore():
+                await self._answer(await self._chore(work))
             case Sleep():
                 await asyncio.sleep(work.ms / 1000)
                 await self._answer(i.Woke(now(), work.ticket))
@@ -202,6 +199,22 @@ class Executor:
         output = None if verdict.output is None else self._clean(verdict.output, MAX_RESULT_CHARS)
         reason = self._clean(verdict.reason, MAX_NOTE_CHARS)
         return i.Verdict(verdict.action, reason, self._ports.redactor.json(verdict.input), output)
+
+    async def _chore(self, chore: Chore) -> i.ChoreDone:
+        ports, value = self._ports, ""
+        try:
+            match chore.kind:
+                case "save_artifacts" if ports.save_artifacts:
+                    await ports.save_artifacts()
+                case "snapshot_before" | "snapshot_after" if ports.checkpoint:
+                    value = await ports.checkpoint("before" if chore.kind == "snapshot_before" else "after")
+                case _:
+                    return i.ChoreDone(ports.now(), chore.ticket, error="This process is not set up for it.")
+        except _FAULTS as error:
+            _pass_on_cancellation()
+            why = str(error) if isinstance(error, AgentctlError) else _failed(error).output
+            return i.ChoreDone(ports.now(), chore.ticket, error=self._clean(why, MAX_NOTE_CHARS))
+        return i.ChoreDone(ports.now(), chore.ticket, value)
 
     async def _ask(self, ask: Ask) -> i.Decide:
         assert self._ports.reviewer, "the core asks only when a reviewer is present"

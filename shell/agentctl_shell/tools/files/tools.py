@@ -17,7 +17,9 @@ _FLAG = {"type": "boolean"}
 
 def _spec(name: str, category: str, effect: ToolEffect, description: str, required: Json, optional: Json) -> ToolSpec:
     schema = {"type": "object", "properties": required | optional, "required": list(required)}
-    return ToolSpec(name, description, schema, effect, category, subject="path", prepares=True)
+    return ToolSpec(
+        name, description, schema, effect, category, subject="path", prepares=True, searches=category == "search"
+    )
 
 
 def file_tools(workspace: Workspace) -> list[Tool]:
@@ -94,13 +96,14 @@ class _Change(_FileTool):
         return await asyncio.to_thread(prepare, self.bounds, path, self.spec.name, input)
 
     async def perform(self, path: str, call: Execute, context: CallContext) -> ToolResult:
-        from agentctl_shell.tools.files.write import change, in_turn
+        from agentctl_shell.tools.files.write import change
+        from agentctl_shell.writer import in_turn
 
         return await in_turn(lambda: change(self.bounds, path, self.spec.name, call, context))
 
     async def recover(self, call: Execute, context: CallContext) -> ToolResult | Finding:
         from agentctl_shell.tools.files.atomic_replace import recover
-        from agentctl_shell.tools.files.write import in_turn
+        from agentctl_shell.writer import in_turn
 
         return await in_turn(lambda: recover(call, context.folder))
 

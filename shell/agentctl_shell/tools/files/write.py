@@ -1,10 +1,6 @@
 """The `write` and `edit` tools."""
 
-import asyncio
 import os
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 from attrs import frozen
 
@@ -17,11 +13,7 @@ from agentctl_shell.tools.files import edit_text
 from agentctl_shell.tools.files.atomic_replace import FileVersion, replace, snapshot
 from agentctl_shell.tools.files.preview import diff
 from agentctl_shell.tools.files.workspace import Bounds, Refused
-
-_T = TypeVar("_T")
-
-# One thread makes all changes, in the order of their calls, so that two edits of a file can't lose one.
-_WRITER = ThreadPoolExecutor(1, "agentctl-writer")
+from agentctl_shell.writer import settled as settled
 
 
 @frozen
@@ -30,15 +22,6 @@ class _Plan:
     after: str
     data: bytes
     output: str
-
-
-async def in_turn(work: Callable[[], _T]) -> _T:
-    return await asyncio.get_running_loop().run_in_executor(_WRITER, work)
-
-
-async def settled() -> None:
-    """Wait for a change that is under way: its thread goes on when its task is cancelled."""
-    await in_turn(lambda: None)
 
 
 def prepare(bounds: Bounds, path: str, tool: str, input: Json) -> Preparation:
