@@ -8,6 +8,20 @@ import pytest
 SUFFIX = ".agent.jsonl"
 
 
+def pytest_addoption(parser: pytest.Parser) -> None:
+    about = "A config file whose rules and limits apply to each recording."
+    parser.addoption("--agentctl-config", metavar="FILE", help=about)
+    parser.addini("agentctl_config", about)
+    parser.addini("agentctl_reset_rules", "Leave out the rules that a recording was made with.", "bool", False)
+
+
+def _config_file(config: pytest.Config) -> Path | None:
+    if given := config.getoption("agentctl_config"):
+        return Path(config.invocation_params.dir, given)
+    named = config.getini("agentctl_config")
+    return Path(config.inipath.parent if config.inipath else config.rootpath, named) if named else None
+
+
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     return Recording.from_parent(parent, path=file_path) if file_path.name.endswith(SUFFIX) else None
 
@@ -23,7 +37,7 @@ class Replay(pytest.Item):
         from agentctl.views.text.escape import printable
 
         try:
-            replay(self.path)
+            replay(self.path, config=_config_file(self.config), reset_rules=self.config.getini("agentctl_reset_rules"))
         except AgentctlError as error:
             raise pytest.fail.Exception(printable(str(error)), pytrace=False) from None
 

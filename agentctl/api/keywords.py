@@ -12,7 +12,7 @@ from agentctl.api.options import FilePath, RunOptions
 from agentctl_core.messages import Image
 from agentctl_shell import images as image_files
 from agentctl_shell.config import validators
-from agentctl_shell.config.layers import checked
+from agentctl_shell.config.sources import checked
 from agentctl_shell.errors import UsageError
 from agentctl_shell.tools.python.decorators import PythonHook, PythonTool, as_hook, as_tool
 from agentctl_shell.tools.python.schema import schema_of

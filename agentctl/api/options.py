@@ -10,21 +10,22 @@ FilePath = str | os.PathLike[str]
 Tables = Mapping[str, Mapping[str, Any]]
 
 
-class Policy(TypedDict, total=False):
+# `make docs` writes the next two classes from the rows in agentctl_shell/config/options.py.
+class ReplayOptions(TypedDict, total=False):
     """The options that `replay` takes too."""
 
+    context_window: int | None
+    retries: int
+    until_tries: int
+    dispatch: Literal["eager", "wait", "interrupt"]
+    strategy: Literal["auto", "sequential", "parallel"]
+    concurrency: int
     allow: Sequence[str]
     ask: Sequence[str]
     deny: Sequence[str]
     reset_rules: bool
+    on_ask: Literal["pause", "deny"]
     on_unknown: Literal["ask", "report"]
-
-    dispatch: Literal["eager", "wait", "interrupt"]
-    strategy: Literal["auto", "sequential", "parallel"]
-    concurrency: int
-    retries: int
-    context_window: int | None
-
     max_turns: int
     token_budget: int | None
     max_cost: float | None
@@ -32,41 +33,41 @@ class Policy(TypedDict, total=False):
     max_repeats: int | None
 
 
-class AgentOptions(Policy, total=False):
+class AgentOptions(ReplayOptions, total=False):
     """The options of `agentctl run`. docs/configuration.md describes each."""
 
     model: str | None
     base_url: str | None
     fallback_model: str | None
-    effort: str | None
+    effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None
     temperature: float | None
     max_output_tokens: int | None
     stream: bool
     idle_timeout: float
     cache: bool
-
     workspace: FilePath | None
     agent: str | None
     system: str | None
+    note: Sequence[str]
+    until: str | None
+    critic: str | None
     output_schema: type | Mapping[str, Any] | FilePath | None
     output_dir: FilePath | None
-
     max_tools: int | None
     mcp_config: FilePath | Sequence[FilePath]
     tools_from: FilePath | Sequence[FilePath]
     tool_timeout: float
-
     plan: bool
     add_dir: FilePath | Sequence[FilePath]
     sandbox: Literal["off", "workspace", "read-only"]
     sandbox_network: bool
+    secret: Sequence[str]
     trust: bool
-
+    deadline: float | None
     config: FilePath | None
     store: FilePath | None
     ephemeral: bool
     one_turn: bool
-
     programs: Tables
     agents: Tables
     providers: Tables

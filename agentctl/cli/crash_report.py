@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from agentctl.cli.context import Given
 from agentctl.terminal.console import put, tell
 from agentctl.views.formats import jsonl
 from agentctl.views.text.escape import one_line
@@ -11,7 +10,8 @@ from agentctl_core.replay.crash_sweep import Crash, Outlook
 from agentctl_core.replay.invariants import Violation
 from agentctl_core.util.json import Json, dumps
 from agentctl_shell.errors import UsageError
-from agentctl_shell.runtime.fixtures import Recording, amendment
+from agentctl_shell.runtime.fixtures import Recording
+from agentctl_shell.sessions.settings import Amendment
 
 VIOLATED = 6
 WIDTH = 160
@@ -25,12 +25,12 @@ _IF = {
 _DETAILS = ("call_id", "message_id", "phase", "stop_reason", "finding", "outcome", "reason", "hook", "status")
 
 
-async def crash_at(recording: Recording, seq: int, given: Given, json: bool) -> int:
+async def crash_at(recording: Recording, seq: int, amend: Amendment | None, json: bool) -> int:
     """A step is stored whole or not at all, so the crash falls after the step that holds event `seq`."""
     crash = None
     try:
         async for entry in recording:
-            crash = crash or Crash(recording.session, amendment(given))
+            crash = crash or Crash(recording.session, amend)
             crash.add(entry)
             if crash.state.seq >= seq:
                 break
@@ -47,10 +47,10 @@ async def crash_at(recording: Recording, seq: int, given: Given, json: bool) -> 
     return 0
 
 
-async def crash_sweep(recording: Recording, given: Given) -> int:
+async def crash_sweep(recording: Recording, amend: Amendment | None) -> int:
     crash, points, recoveries = None, 0, 0
     async for entry in recording:
-        crash = crash or Crash(recording.session, amendment(given))
+        crash = crash or Crash(recording.session, amend)
         try:
             crash.add(entry)
             recoveries += len(crash.outlooks()) + len(crash.outlooks(crashes_again=True))

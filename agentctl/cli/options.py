@@ -6,11 +6,9 @@ from typing import Any, TypeVar
 
 import typer
 
-from agentctl_shell.config.table import OPTIONS, PANELS, Option
+from agentctl_shell.config.options import OPTIONS, REPEATABLE, Option
 
 Returned = TypeVar("Returned")
-
-_REPEATABLE = ("rules", "paths", "names")
 
 
 def with_run_options(
@@ -19,25 +17,23 @@ def with_run_options(
     """The command gets one keyword, `given`: the checked values of the options that were typed, by name."""
     if unknown := {*(only or ()), *without} - OPTIONS.keys():
         raise ValueError(f"not options: {sorted(unknown)}")
-    chosen = [
-        (panel, option)
-        for panel, options in PANELS.items()
-        for option in options
-        if (only is None or option.name in only) and option.name not in without
-    ]
+    chosen = [option for name, option in OPTIONS.items() if (only is None or name in only) and name not in without]
 
     def decorate(command: Callable[..., Returned]) -> Callable[..., Returned]:
         def with_given(**arguments: Any) -> Returned:
-            typed = [(option, arguments.pop(option.name)) for _, option in chosen]
+            typed = [(option, arguments.pop(option.name)) for option in chosen]
             given = {option.name: _value(option, raw) for option, raw in typed if raw is not None and raw != []}
             return command(**arguments, given=given)
 
         own = [each for each in inspect.signature(command, eval_str=True).parameters.values() if each.name != "given"]
-        added = [_parameter(option, panel) for panel, option in chosen]
+        positional = [each for each in own if each.kind != each.KEYWORD_ONLY]
+        common = [_parameter(option) for option in chosen if option.common and only is None]
+        others = [_parameter(option) for option in chosen if not option.common or only is not None]
+        ordered = [*positional, *common, *own[len(positional) :], *others]
         # Not functools.wraps: typer would follow __wrapped__ and resolve every annotation again.
         with_given.__name__, with_given.__doc__ = command.__name__, command.__doc__
         with_given.__annotations__ = {}
-        with_given.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+        with_given.__signature__ = inspect.Signature(ordered)  # type: ignore[attr-defined]
         return with_given
 
     return decorate
@@ -46,7 +42,7 @@ def with_run_options(
 def _value(option: Option, raw: Any) -> Any:
     if option.kind == "bool":
         return raw
-    if option.kind in _REPEATABLE:
+    if option.kind in REPEATABLE:
         return list(dict.fromkeys(item for each in raw for item in option.check(each, option.flag)))
     return option.parse(raw, option.flag)
 
@@ -64,7 +60,7 @@ def default_of(option: Option) -> str:
     return f"{option.default:g}" if isinstance(option.default, float) else str(option.default or "")
 
 
-def _parameter(option: Option, panel: str) -> inspect.Parameter:
+def _parameter(option: Option) -> inspect.Parameter:
     choices = f" One of: {', '.join(option.choices)}." if option.choices else ""
     default = f" Default: {default_of(option)}." if default_of(option) else ""
     info = typer.Option(
@@ -73,10 +69,10 @@ def _parameter(option: Option, panel: str) -> inspect.Parameter:
         help=option.help + choices + default,
         metavar=option.metavar or None,
         show_default=False,
-        rich_help_panel=panel,
+        rich_help_panel=option.panel,
         autocompletion=_completer(option.choices) if option.choices else None,
     )
-    annotation = bool if option.kind == "bool" else list[str] if option.kind in _REPEATABLE else str
+    annotation = bool if option.kind == "bool" else list[str] if option.kind in REPEATABLE else str
     return inspect.Parameter(option.name, inspect.Parameter.KEYWORD_ONLY, default=info, annotation=annotation)
 
 

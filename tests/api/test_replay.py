@@ -10,6 +10,7 @@ from agentctl_core.settings import Rules
 from agentctl_shell.runtime.fixtures import Recording
 from agentctl_shell.runtime.fixtures import fixture_file as writing
 from support.model import say, use
+from support.user import ROOT
 
 
 @pytest.fixture
@@ -31,6 +32,34 @@ def test_a_policy_that_would_have_changed_the_run_raises(recorded):
     assert raised.value.actual != raised.value.expected
     with pytest.raises(UsageError, match="Did you mean `deny`"):
         replay("door.agent.jsonl", denny=["read"])
+
+
+def test_replay_follows_a_config_file(recorded, user):
+    Path("strict.toml").write_text('deny = ["read"]')
+    Path("mild.toml").write_text('deny = ["bash"]\nmodel = "other/model"')
+    assert replay("door.agent.jsonl", config="mild.toml") == recorded.events
+    with pytest.raises(Diverged) as raised:
+        replay(recorded.session, config="strict.toml")
+    assert "earlier release" not in str(raised.value)
+    assert (
+        user("replay", str(Path("door.agent.jsonl").resolve()), "--config", str(Path("strict.toml").resolve())).code
+        == 6
+    )
+    Path("pytest.ini").write_text("[pytest]\nagentctl_config = strict.toml")
+    assert "1 failed" in run_pytest().stdout and "1 passed" in run_pytest("--agentctl-config=mild.toml").stdout
+
+
+def test_a_recording_that_ends_in_mid_run_says_so(recorded, user):
+    cut = Path("cut.agent.jsonl").resolve()
+    cut.write_bytes(b"".join(Path("door.agent.jsonl").read_bytes().splitlines(keepends=True)[:3]))
+    with pytest.warns(UserWarning, match="ends in mid-run"):
+        replay(cut)
+    assert "ends in mid-run" in user("replay", str(cut)).err
+
+
+def test_a_difference_in_an_old_recording_says_that_an_earlier_release_made_it():
+    with pytest.raises(Diverged, match="An earlier release made this"):
+        replay(ROOT / "fixtures/format-1/everything.recorded.jsonl", deny=["*"], max_turns=1)
 
 
 def test_replay_names_an_argument_of_the_wrong_type(recorded):

@@ -7,11 +7,14 @@ import typer
 from typer.testing import CliRunner
 
 from agentctl.cli.options import with_run_options
-from agentctl_shell.config import layers
-from agentctl_shell.config.table import OPTIONS
+from agentctl_shell.config import sources
+from agentctl_shell.config.options import OPTIONS
 from agentctl_shell.errors import UsageError
+from support import generated
 from support.configured import User
-from support.reference_options import PAGE, current_page
+from support.user import ROOT
+
+PAGE = ROOT / "docs/configuration.md"
 
 
 def command(**choice):
@@ -77,11 +80,17 @@ def test_choices_complete():
     assert [item.value for item in sandbox.shell_complete(typer.Context(click_command), "w")] == ["workspace"]
 
 
-def test_the_reference_is_current():
-    assert PAGE.read_text() == current_page(), "run tests/support/reference_options.py"
+def test_the_reference_and_the_typed_keywords_are_current():
+    assert PAGE.read_text() == generated.refreshed(PAGE.read_text()), "run `make docs`"
+    assert generated.KEYWORDS.read_text() == generated.with_keywords(generated.KEYWORDS.read_text()), "run `make docs`"
+
+
+def test_help_begins_with_the_common_options():
+    flags = [each.name for each in typer.main.get_command(command()[0]).params]
+    assert flags.index("model") < flags.index("allow") < flags.index("quiet") < flags.index("base_url")
 
 
 @pytest.mark.parametrize("page", [PAGE, PAGE.with_name("profiles.md")], ids=lambda page: page.name)
 def test_the_examples_are_valid_config(page):
     blocks = re.findall(r"(?s)```toml\n(.*?)```", page.read_text())
-    assert blocks and all(layers.checked(tomllib.loads(block), page) for block in blocks)
+    assert blocks and all(sources.checked(tomllib.loads(block), page) for block in blocks)

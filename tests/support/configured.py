@@ -2,7 +2,8 @@
 
 from agentctl_core.settings import ToolSpec
 from agentctl_core.util.json import dumps, loads
-from agentctl_shell.config import build_settings, load_options
+from agentctl_shell.config import load_options
+from agentctl_shell.sessions.settings import build_settings
 
 
 def spec(name, category, effect="read", description=""):
@@ -44,12 +45,14 @@ class User:
         journalled = None if remembered is None else loads(dumps(remembered))
         return load_options(given, env=self.env, cwd=self.work, notify=self.notices.append, remembered=journalled)
 
-    def settings(self, previous=None, *, extra=(), prompt="Go.", **given):
+    def settings(self, previous=None, *, extra=(), prompt="Go.", python_hooks=(), reviewer="later", **given):
         options = self.options(previous and previous.options, **given)
         return build_settings(
             options,
             model=options.model or "found/model",
             catalog=(*BUILT_INS, *extra),
+            hooks=python_hooks,
+            reviewer=reviewer,
             prompt=prompt,
             previous=previous,
             notify=self.notices.append,

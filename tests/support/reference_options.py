@@ -1,13 +1,17 @@
-"""The reference of options in docs/configuration.md. Running this file rewrites it."""
-
-import re
-from pathlib import Path
+"""The reference of options in docs/configuration.md, and the typed keywords in agentctl/api/options.py."""
 
 from agentctl.cli.options import default_of, flags_of
-from agentctl_shell.config.table import PANELS
+from agentctl_shell.config.options import NAMED_TABLES, OPTIONS
 from agentctl_shell.config.validators import span
 
-PAGE = Path(__file__).parents[2] / "docs" / "configuration.md"
+_TRUST = {None: "always", "any": "never", "lower": "to loosen", "higher": "to loosen"}
+_TYPES = {
+    **dict.fromkeys(("text", "word", "url"), "str"),
+    **dict.fromkeys(("texts", "names", "variables", "rules"), "Sequence[str]"),
+    **dict.fromkeys(("path", "location"), "FilePath"),
+    "paths": "FilePath | Sequence[FilePath]",
+    "schema": "type | Mapping[str, Any] | FilePath",
+}
 
 
 def _row(option):
@@ -16,19 +20,33 @@ def _row(option):
     )
     values = span(*option.bounds) if option.kind in ("int", "float") else ", ".join(f"`{c}`" for c in option.choices)
     meaning = option.help + ("" if option.remembered else " Not remembered.")
-    trust = option.trust if option.in_files else "not in files"
+    trust = _TRUST[option.stricter] if option.in_files else "not in files"
     return f"| {flags} | {meaning} | {default_of(option)} | {values} | {trust} |"
 
 
 def options_markdown():
-    head = ["| Option | Meaning | Default | Values | Needs trust |", "|---|---|---|---|---|"]
-    return "\n\n".join("\n".join([f"### {panel}", "", *head, *map(_row, options)]) for panel, options in PANELS.items())
+    panels = {}
+    for option in OPTIONS.values():
+        head = [f"### {option.panel}", "", "| Option | Meaning | Default | Values | Needs trust |", "|---" * 5 + "|"]
+        panels.setdefault(option.panel, head).append(_row(option))
+    return "\n\n".join("\n".join(lines) for lines in panels.values())
 
 
-def current_page():
-    between = r"(?s)(?<=<!-- generated: options -->\n).*?(?=<!-- end -->)"
-    return re.sub(between, lambda _: options_markdown() + "\n", PAGE.read_text())
+def _keyword(option):
+    choices = ", ".join(f'"{choice}"' for choice in option.choices)
+    kind = f"Literal[{choices}]" if choices else _TYPES.get(option.kind, option.kind)
+    return f"    {option.name}: {kind}{' | None' if option.default is None else ''}"
 
 
-if __name__ == "__main__":
-    PAGE.write_text(current_page())
+def keywords_python():
+    """`Agent` declares `tools` and `hooks` itself, since they take functions too."""
+    lines = [
+        "class ReplayOptions(TypedDict, total=False):",
+        '    """The options that `replay` takes too."""\n',
+        *(_keyword(option) for option in OPTIONS.values() if option.replay),
+        "\n\nclass AgentOptions(ReplayOptions, total=False):",
+        '    """The options of `agentctl run`. docs/configuration.md describes each."""\n',
+        *(_keyword(option) for option in OPTIONS.values() if not option.replay and option.name != "tools"),
+        *(f"    {name}: Tables" for name in NAMED_TABLES),
+    ]
+    return "\n".join(lines)

@@ -7,21 +7,23 @@ from typing import Annotated
 
 import typer
 
+from agentctl.api.replay import MID_RUN, difference
 from agentctl.cli.context import Given, with_environment
 from agentctl.cli.options import with_run_options
 from agentctl.terminal.console import put, tell
 from agentctl.terminal.playback import player
 from agentctl.views.formats import jsonl
-from agentctl.views.report import divergence
 from agentctl_core.replay.compare import Replayer
-from agentctl_shell.environment import Environment
+from agentctl_shell.config.options import OPTIONS
 from agentctl_shell.errors import AgentctlError, UsageError
-from agentctl_shell.runtime.fixtures import POLICY, Recording, amendment
+from agentctl_shell.ports import Environment
+from agentctl_shell.runtime.fixtures import Recording
+from agentctl_shell.sessions.settings import Amendment, amendment
 
 DIVERGED = 6
 
 
-@with_run_options(only=(*POLICY, "store", "config"))
+@with_run_options(only=(*(name for name, option in OPTIONS.items() if option.replay), "store", "config"))
 def replay(
     recordings: Annotated[
         list[str], typer.Argument(metavar="FILE_OR_ID...", help="Fixtures, journals, folders of them or sessions.")
@@ -39,24 +41,27 @@ def replay(
     ] = False,
     given: Given,
 ) -> None:
-    """Run today's reducer over recordings, offline, and compare its decisions. Exits 6 if they differ."""
+    """Run today's reducer over recordings, offline, and compare its decisions. Exits 6 if they differ.
+
+    Rules and limits, also those of a --config file, apply as they would on a resume.
+    """
     if (crash_at is not None) + crash_sweep + (speed is not None) > 1 or (crash_sweep and json):
         raise UsageError("Give only one of --crash-at, --crash-sweep and --speed. --crash-sweep has no --json.")
 
-    async def replay_one(recording: Recording) -> int:
+    async def replay_one(recording: Recording, amend: Amendment | None) -> int:
         if crash_at is None and not crash_sweep:
-            return await _replay_one(recording, given, json, speed)
+            return await _replay_one(recording, amend, json, speed)
         from agentctl.cli import crash_report
 
         if crash_at is None:
-            return await crash_report.crash_sweep(recording, given)
-        return await crash_report.crash_at(recording, crash_at, given, json)
+            return await crash_report.crash_sweep(recording, amend)
+        return await crash_report.crash_at(recording, crash_at, amend, json)
 
     async def replay_all(environment: Environment) -> int:
-        codes = set()
+        codes, amend = set(), amendment(given, env=environment.env, cwd=environment.cwd)
         for name in _expand(recordings):
             try:
-                codes.add(await replay_one(Recording(name, environment.store)))
+                codes.add(await replay_one(Recording(name, environment.store), amend))
             except AgentctlError as error:
                 tell(f"agentctl: {error}")
                 codes.add(error.exit_code)
@@ -75,11 +80,11 @@ def _expand(names: list[str]) -> list[str]:
     return expanded
 
 
-async def _replay_one(recording: Recording, given: Given, json: bool, speed: float | None) -> int:
+async def _replay_one(recording: Recording, amend: Amendment | None, json: bool, speed: float | None) -> int:
     replayer = None
     async with nullcontext() if speed is None else player(speed, json=json) as play:
         async for entry in recording:
-            replayer = replayer or Replayer(recording.session, amendment(given))
+            replayer = replayer or Replayer(recording.session, amend)
             events = replayer.add(entry)
             if play:
                 await play(events)
@@ -88,7 +93,8 @@ async def _replay_one(recording: Recording, given: Given, json: bool, speed: flo
             if replayer.divergence:
                 break
     if replayer and replayer.divergence:
-        tell(divergence.describe(recording.name, replayer.divergence))
+        tell(difference(recording.name, replayer.divergence, replayer.state))
         return DIVERGED
-    tell(f"{recording.name}: {replayer.state.seq if replayer else 0} events, as recorded")
+    unfinished = "" if replayer and replayer.state.finished else f", but {MID_RUN}"
+    tell(f"{recording.name}: {replayer.state.seq if replayer else 0} events, as recorded{unfinished}")
     return 0

@@ -25,7 +25,7 @@ def trust(
     folder = named_workspace(str(workspace) if workspace else None, os.environ, Path())
     file = projects.project_file(folder)
     if revoke:
-        file = file or folder / PROJECT_FILE
+        file = projects.once_trusted(folder, os.environ) or file or folder / PROJECT_FILE
         print(f"{printable(file)} {'is no longer' if projects.revoke(file, os.environ) else 'was not'} trusted.")
         return
     if file is None:

@@ -9,27 +9,16 @@ from attrs import frozen
 from agentctl_core.settings import SUBMIT_PLAN, ToolSpec
 from agentctl_core.util.json import Json
 from agentctl_shell.config import Options
+from agentctl_shell.config.options import OPTIONS
 from agentctl_shell.config.profiles import SHIPPED
-from agentctl_shell.config.table import OPTIONS
-from agentctl_shell.environment import Environment
 from agentctl_shell.errors import UsageError
 from agentctl_shell.models.providers import default_model
+from agentctl_shell.ports import Environment
 from agentctl_shell.sessions.discovery import offered_tools
 from agentctl_shell.sessions.setup import model_client, redactor_for
 from agentctl_shell.tools import selection
 
 DEFAULT = "default"
-_LIMITS = (
-    "max_tools",
-    "max_turns",
-    "token_budget",
-    "max_cost",
-    "timeout",
-    "max_repeats",
-    "max_output_tokens",
-    "tool_timeout",
-)
-_SANDBOXES = OPTIONS["sandbox"].choices  # from loosest
 
 
 @frozen
@@ -61,22 +50,25 @@ async def skills_of(environment: Environment, given: Mapping[str, Any], options:
 
 def _narrowing(profile: Json, given: Mapping[str, Any], options: Options, tools: Sequence[ToolSpec]) -> Json:
     """A profile's model and allow rules are left out: a client chooses it, and a client can't widen anything."""
-    narrowed: Json = {kind: [*given.get(kind, ()), *profile[kind]] for kind in ("ask", "deny") if kind in profile}
-    for name in _LIMITS:
-        if name in profile:
-            narrowed[name] = min(each for each in (profile[name], getattr(options, name)) if each is not None)
+    narrowed: Json = {}
+    for name, value in profile.items():
+        option = OPTIONS.get(name)
+        if option and option.adds_up and name != "allow":
+            narrowed[name] = [*given.get(name, ()), *value]
+        elif option and option.stricter:
+            narrowed[name] = option.strictest(value, getattr(options, name))
+        elif name in ("until", "critic") and getattr(options, name) is None:
+            narrowed[name] = value
     if "system" in profile:
         narrowed["system"] = "\n\n".join(filter(None, (options.system, profile["system"])))
-    if "tools" in profile:
-        narrowed["tools"] = _among(profile["tools"], tools) or ["none"]
-    if "sandbox" in profile:
-        narrowed["sandbox"] = max(profile["sandbox"], options.sandbox, key=_SANDBOXES.index)
-    return narrowed | ({"plan": True} if profile.get("plan") else {})
+    if selection.split(profile.get("tools"))[0] is not None:
+        narrowed["tools"] = _among(selection.words(profile["tools"]), tools) or ["none"]
+    return narrowed
 
 
 def _among(wanted: Sequence[str], tools: Sequence[ToolSpec]) -> list[str]:
     found: list[str] = []
     for word in wanted:
         with suppress(UsageError):  # the server offers no such tool
-            found += [spec.name for spec in selection.select([word], tools, {}, "tools")]
+            found += [spec.name for spec in selection.select([word], tools, (), "tools")]
     return list(dict.fromkeys(found))

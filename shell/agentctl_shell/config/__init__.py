@@ -1,20 +1,24 @@
-"""From flags, variables and files to the `Options` of the shell and the `Settings` of the core."""
+"""From flags, variables and files to `Options`.
 
-from agentctl_shell.config.layers import named_workspace
-from agentctl_shell.config.loading import is_ephemeral, load_options, locate_store, output_folder
+It may import the core and the shell's single modules below it, such as `errors`, `paths` and `redaction`.
+Read `options` first, which declares each option, then `layers`, which merges what the sources say.
+"""
+
+from typing import Any
+
+from agentctl_core.settings import Settings
+from agentctl_shell.config.layers import is_ephemeral, load_options, locate_store, output_folder
 from agentctl_shell.config.options import Options
-from agentctl_shell.prompt.skills import skill_folders
-from agentctl_shell.sessions.settings import build_settings, hook_commands, override_settings
+from agentctl_shell.config.sources import named_workspace
 
-__all__ = [
-    "Options",
-    "build_settings",
-    "hook_commands",
-    "is_ephemeral",
-    "load_options",
-    "locate_store",
-    "named_workspace",
-    "output_folder",
-    "override_settings",
-    "skill_folders",
-]
+__all__ = ["Options", "is_ephemeral", "load_options", "locate_store", "named_workspace", "output_folder"]
+
+
+def build_settings(*args: Any, **named: Any) -> Settings:  # To be deleted.
+    from agentctl_shell.sessions import settings
+
+    return settings.build_settings(*args, **named)
+
+
+def override_settings(*args: Any, **named: Any) -> Settings:  # To be deleted.
+    raise NotImplementedError

@@ -1,6 +1,7 @@
 """Reads the files that people write, however their editor saved them."""
 
 import codecs
+import json
 import os
 import re
 import stat
@@ -12,12 +13,6 @@ from agentctl_shell.config.validators import printable
 from agentctl_shell.errors import UsageError
 
 MAX_FILE_BYTES = 4 * 1024 * 1024
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _PASTED = {
     "^```": "a Markdown fence: remove it",
     "[“”‘’]": "curly quotes: use straight ones",
@@ -27,15 +22,6 @@ _KEY_PART = r"""\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
 
 # A pipe gives its content once, yet a command may need it twice: to find the store, then to run.
 _drained: dict[tuple[Path, int], bytes] = {}
-
-
-def encoding_of(data: bytes) -> str:
-    for bom, encoding in _BOMS:
-        if data.startswith(bom):
-            return encoding
-    if b"\0" in data[:2]:
-        return "utf-16-be" if data[0] == 0 else "utf-16-le"
-    return "utf-8-sig"
 
 
 def unix_lines(text: str) -> str:
@@ -62,7 +48,7 @@ def read_bytes(path: Path) -> bytes:
 
 def decode(data: bytes, path: Path) -> str:
     try:
-        return unix_lines(data.decode(encoding_of(data)))
+        return unix_lines(data.decode(json.detect_encoding(data)))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise UsageError(f"{printable(path)}, line {line}: this is not UTF-8. Save the file as UTF-8.") from None
@@ -123,17 +109,12 @@ def read_prose(path: Path, limit: int) -> tuple[str, bool]:
         data = file.read(limit + 1)
     whole = len(data) <= limit
     try:
-        text = codecs.getincrementaldecoder(encoding_of(data))().decode(data[:limit], final=whole)
+        text = codecs.getincrementaldecoder(json.detect_encoding(data))().decode(data[:limit], final=whole)
     except UnicodeError:
-        text = _salvage(data[:limit])
+        # A file with a few bad bytes keeps its encoding. One with no UTF-8 in it was saved on Windows.
+        is_legacy = json.detect_encoding(data) == "utf-8" and data.decode(errors="ignore").isascii()
+        text = data[:limit].decode("cp1252" if is_legacy else json.detect_encoding(data), "replace")
     return unix_lines(text).replace("\0", ""), whole
-
-
-def _salvage(data: bytes) -> str:
-    """A file with a few bad bytes keeps its encoding; one with no UTF-8 in it was saved on Windows."""
-    encoding = encoding_of(data)
-    is_legacy = encoding == "utf-8-sig" and data.decode(errors="ignore").isascii()
-    return data.decode("cp1252" if is_legacy else encoding, "replace")
 
 
 def real(path: Path) -> Path:
@@ -148,6 +129,12 @@ def repository_folders(workspace: Path) -> list[Path]:
         if os.path.lexists(folder / ".git"):
             return upward[depth::-1]
     return [workspace]
+
+
+def git_entry(workspace: Path) -> Path | None:
+    """The `.git` folder or file of the work tree that holds the workspace."""
+    entry = repository_folders(workspace)[0] / ".git"
+    return entry if os.path.lexists(entry) else None
 
 
 def is_content_of(root: Path, path: Path) -> bool:

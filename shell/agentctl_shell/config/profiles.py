@@ -33,11 +33,11 @@ SHIPPED: dict[str, Json] = {
 }
 
 
-def profile_options(name: str, configured: Json) -> Json:
-    """The options that `--agent NAME` stands for."""
+def profile_options(name: str, configured: Json, flag: str = "--agent") -> Json:
+    """The options that a profile's name stands for."""
     profiles = SHIPPED | configured
     if name not in profiles:
         raise UsageError(f"There is no profile {quoted(name)}. {advice(name, profiles)}")
     if "url" in profiles[name]:
-        raise UsageError(f"{quoted(name)} is a remote agent: `delegate` can reach it, but --agent can't run it.")
+        raise UsageError(f"{quoted(name)} is a remote agent: `delegate` can reach it, but {flag} can't run it.")
     return {key: value for key, value in profiles[name].items() if key != "description"}

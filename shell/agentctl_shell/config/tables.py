@@ -7,14 +7,9 @@ from agentctl_core.settings import HookPoint, ToolEffect
 from agentctl_core.util.json import Json
 from agentctl_core.wire import DIALECTS, QUIRKS
 from agentctl_shell.config import validators
-from agentctl_shell.config.table import OPTIONS, RULES, SECONDS, YEAR
+from agentctl_shell.config.options import OPTIONS, SECONDS, YEAR
 from agentctl_shell.config.validators import Check, table_of
 from agentctl_shell.errors import UsageError
-
-PROFILE_OPTIONS = (
-    *("system", "model", "fallback_model", "effort", "temperature", "tools", "max_tools", "plan", "sandbox", *RULES),
-    *("max_turns", "token_budget", "max_cost", "timeout", "max_repeats", "max_output_tokens", "tool_timeout"),
-)
 
 _effect = validators.one_of(*get_args(ToolEffect))
 _seconds = validators.number(*SECONDS)
@@ -41,7 +36,7 @@ _HOOK: dict[str, Check] = {
     "timeout": _seconds,
 }
 _LOCAL_AGENT: dict[str, Check] = {"description": validators.text} | {
-    name: OPTIONS[name].check for name in PROFILE_OPTIONS
+    name: option.check for name, option in OPTIONS.items() if option.profile
 }
 _REMOTE_AGENT: dict[str, Check] = {
     "description": validators.text,
@@ -52,6 +47,7 @@ _PROVIDER: dict[str, Check] = {
     "dialect": validators.one_of(*DIALECTS),
     "base_url": validators.url,
     "key_env": lambda value, where: "" if value == "" else validators.variable(value, where),  # "" sends no key
+    "key_command": validators.command,
     "key_header": validators.word,
     "headers": _texts,
     "query": _texts,
@@ -126,7 +122,10 @@ def _agent(value: Any, where: str) -> Json:
 
 
 def _provider(value: Any, where: str) -> Json:
-    return _record(value, where, _PROVIDER)
+    provider = _record(value, where, _PROVIDER)
+    if provider.get("key_env") and "key_command" in provider:
+        raise UsageError(f"{where} has both `key_env` and `key_command`. Keep one.")
+    return provider
 
 
 def _model_price(value: Any, where: str) -> Json:

@@ -3,16 +3,17 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from attrs import frozen
 
 from agentctl_core.util.json import Json
-from agentctl_shell import paths
-from agentctl_shell.config import files, layers
-from agentctl_shell.config.table import OPTIONS
+from agentctl_shell import disk, paths
+from agentctl_shell.config import files, sources
+from agentctl_shell.config.options import OPTIONS
 from agentctl_shell.config.validators import printable
 from agentctl_shell.errors import UsageError
+
+_REMEDY = "Read it, then pass --trust for one session, or run `agentctl trust`."
 
 
 @frozen
@@ -21,17 +22,20 @@ class Project:
     content: bytes
 
     def values(self) -> Json:
-        return layers.checked(files.parse_toml(self.content, self.file), self.file)
+        return sources.checked(files.parse_toml(self.content, self.file), self.file)
 
     @property
     def digest(self) -> str:
         return _sha256(self.content)
 
 
+def candidates(workspace: Path) -> list[Path]:
+    """Where the project's file may be, from the workspace up to the repository's root."""
+    return [folder / paths.PROJECT_FILE for folder in reversed(files.repository_folders(workspace))]
+
+
 def project_file(workspace: Path) -> Path | None:
-    """The nearest one, up to the repository's root."""
-    candidates = (folder / paths.PROJECT_FILE for folder in reversed(files.repository_folders(workspace)))
-    return next((file for file in candidates if os.path.isfile(file)), None)
+    return next(filter(os.path.isfile, candidates(workspace)), None)
 
 
 def read_project(file: Path) -> Project:
@@ -41,19 +45,11 @@ def read_project(file: Path) -> Project:
 
 def needing_trust(values: Json, below: Json) -> list[str]:
     """The keys that an untrusted file may not set, given the user's own values."""
-    return [name for name, value in values.items() if not _is_harmless(name, value, below)]
-
-
-def _is_harmless(name: str, value: Any, below: Json) -> bool:
-    option = OPTIONS.get(name)
-    if option is None or option.trust == "always":
-        return False
-    current = below.get(name, option.default)
-    if option.trust == "never" or current is None:
-        return True
-    if option.kind == "choice":  # listed from loosest to strictest
-        return option.choices.index(value) >= option.choices.index(current)
-    return bool(value >= current if option.kind == "bool" else value <= current)
+    return [
+        name
+        for name, value in values.items()
+        if name not in OPTIONS or not OPTIONS[name].only_restricts(value, below.get(name, OPTIONS[name].default))
+    ]
 
 
 def spelt(names: list[str]) -> str:
@@ -61,12 +57,27 @@ def spelt(names: list[str]) -> str:
     return ", ".join("[tools.*]" if name == "programs" else name for name in names)
 
 
-def notice(project: Project, ignored: list[str], env: Mapping[str, str]) -> str:
-    state = "has changed since you trusted it" if _trusted_digest(project.file, env) else "is not trusted"
-    return (
-        f"{printable(project.file)} {state}, so these are ignored: {spelt(ignored)}. "
-        "Read it, then pass --trust for one session, or run `agentctl trust`."
-    )
+def notice(project: Project, ignored: list[str]) -> str:
+    return f"{printable(project.file)} is not trusted, so these are ignored: {spelt(ignored)}. {_REMEDY}"
+
+
+def once_trusted(workspace: Path, env: Mapping[str, str]) -> Path | None:
+    """The nearest file that has a record of trust, whatever has become of it since."""
+    if not os.path.isdir(paths.state_dir(env) / "trust"):
+        return None
+    return next((file for file in candidates(workspace) if _trusted_digest(file, env)), None)
+
+
+def lapse(workspace: Path, untrusted: Path | None, env: Mapping[str, str], *, by_session: bool) -> UsageError | None:
+    """Why a run must not go on where no trusted file applies, if one did: its guards would be dropped unseen."""
+    trusted = once_trusted(workspace, env)
+    if untrusted and (by_session or trusted == untrusted):
+        return UsageError(f"{printable(untrusted)} has changed since you trusted it. {_REMEDY}")
+    if not trusted:
+        return None
+    if untrusted and os.path.isfile(trusted):
+        return UsageError(f"{printable(untrusted)} is not trusted, and hides {printable(trusted)}, which is. {_REMEDY}")
+    return UsageError(f"{printable(trusted)} was trusted, and is gone. Restore it, or run `agentctl trust --revoke`.")
 
 
 def is_trusted(project: Project, env: Mapping[str, str]) -> bool:
@@ -74,15 +85,9 @@ def is_trusted(project: Project, env: Mapping[str, str]) -> bool:
 
 
 def grant(project: Project, env: Mapping[str, str]) -> None:
-    import tempfile
-
     record = _record_of(project.file, env)
     try:
-        paths.state_dir(env).mkdir(mode=0o700, parents=True, exist_ok=True)
-        record.parent.mkdir(mode=0o700, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=record.parent, delete=False) as draft:
-            draft.write(project.digest.encode() + b"  " + os.fsencode(project.file) + b"\n")
-        os.replace(draft.name, record)
+        disk.put_file(record, project.digest.encode() + b"  " + os.fsencode(project.file) + b"\n", durably=True)
     except OSError as error:
         raise UsageError(f"Can't record the trust in {record.parent}: {error.strerror}.") from None
 

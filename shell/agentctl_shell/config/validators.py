@@ -14,6 +14,7 @@ MAX_ITEMS = 10_000  # in one list or table
 MAX_TEXT = 1_000_000  # characters
 MAX_QUOTED = 60
 MAX_CHOICES_SHOWN = 40
+NOT_UTF_8 = "Convert it first, for example with: iconv -f WINDOWS-1252 -t UTF-8"
 
 
 def printable(words: object) -> str:
@@ -26,17 +27,13 @@ def quoted(words: object) -> str:
     return f"`{shown[:MAX_QUOTED]}…`" if len(shown) > MAX_QUOTED else f"`{shown}`"
 
 
-def likely_meant(word: object, names: list[str], likeness: float = 0.6) -> str | None:
-    import difflib
-
-    spelt = str(word)[:MAX_QUOTED].lower().replace("-", "_")
-    return next(iter(difflib.get_close_matches(spelt, names, n=1, cutoff=likeness)), None)
-
-
 def advice(word: object, known: Iterable[str]) -> str:
     """The likely typo, or else the choices."""
+    import difflib
+
     names = list(dict.fromkeys(known))
-    return f"Did you mean `{close}`?" if (close := likely_meant(word, names)) else choices(names)
+    close = difflib.get_close_matches(str(word)[:MAX_QUOTED].lower().replace("-", "_"), names, n=1)
+    return f"Did you mean `{close[0]}`?" if close else choices(names)
 
 
 def choices(names: list[str]) -> str:
@@ -63,7 +60,9 @@ def text(value: Any, where: str) -> str:
         raise wrong(value, where, "text")
     if "\0" in value or len(value) > MAX_TEXT:
         raise UsageError(f"{where} must be text of at most {MAX_TEXT:,} characters, with no NUL.")
-    return well_formed(value)
+    if well_formed(value) != value:
+        raise UsageError(f"{where} is not UTF-8. {NOT_UTF_8}")
+    return value
 
 
 def word(value: Any, where: str) -> str:
@@ -75,9 +74,9 @@ def word(value: Any, where: str) -> str:
 
 def path(value: Any, where: str) -> str:
     name = os.fspath(value) if isinstance(value, os.PathLike) else value
-    if not text(name, where) or well_formed(name) != name:
+    if name == "" or (isinstance(name, str) and well_formed(name) != name):
         raise UsageError(f"{where} must be a path in UTF-8, and not empty.")
-    return str(name)
+    return text(name, where)
 
 
 def url(value: Any, where: str) -> str:

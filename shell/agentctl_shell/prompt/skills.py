@@ -1,61 +1,56 @@
-"""Skills: `.agents/skills/NAME/SKILL.md`, listed in the system prompt and read when needed."""
+"""Skills: `.agents/skills/NAME/SKILL.md` in the project or the user's home. The prompt only lists them."""
 
 import os
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from attrs import frozen
-
 from agentctl_shell.config import files
 from agentctl_shell.config.options import Options
 from agentctl_shell.config.validators import printable
 
+HEADING = "Skills. When one fits the task, read its file first:"
 MAX_SKILLS = 200
 MAX_HEAD_BYTES = 16 * 1024
 MAX_NAME = 64
 MAX_DESCRIPTION = 1024
 
 
-@frozen
-class Skill:
-    name: str
-    description: str
-    file: Path
-
-
 def skill_folders(options: Options) -> tuple[Path, ...]:
-    """Folders that `read` may open, even above the workspace."""
-    return tuple(files.real(file.parent) for file in _skill_files(options.workspace).values())
+    """Folders that `read` may open, even outside the workspace."""
+    return tuple(files.real(file.parent) for file in _skill_files(options).values())
 
 
-def find_skills(workspace: Path, notify: Callable[[str], None]) -> list[Skill]:
-    found = _skill_files(workspace)
+def skill_list(options: Options, notify: Callable[[str], None]) -> str:
+    found, root = _skill_files(options), files.repository_folders(options.workspace)[0]
     if len(found) > MAX_SKILLS:
         notify(f"Only the first {MAX_SKILLS} of {len(found)} skills are listed for the model.")
-    skills = []
+    lines = []
     for folder_name, file in sorted(found.items())[:MAX_SKILLS]:
         try:
             name, description = describe(files.read_prose(file, MAX_HEAD_BYTES)[0])
         except OSError as error:
             notify(f"Skipped {printable(file)}: {error.strerror}.")
         else:
-            skills.append(Skill((name or printable(folder_name))[:MAX_NAME], description[:MAX_DESCRIPTION], file))
-    return skills
+            path = os.path.relpath(file, options.workspace) if file.is_relative_to(root) else file
+            lines.append(f"- {(name or printable(folder_name))[:MAX_NAME]} ({path}): {description[:MAX_DESCRIPTION]}")
+    return "\n".join([HEADING, *lines]) if lines else ""
 
 
-def _skill_files(workspace: Path) -> dict[str, Path]:
-    """By folder name. One nearer to the workspace replaces one above it."""
-    folders = files.repository_folders(workspace)
-    return {
-        file.parent.name: file
+def _skill_files(options: Options) -> dict[str, Path]:
+    """By folder name. One nearer to the workspace replaces one above it, and any of the project's the user's own."""
+    folders = files.repository_folders(options.workspace)
+    of_project = [
+        file
         for folder in folders
-        for file in _candidates(folder / ".agents" / "skills")
+        for file in _candidates(folder)
         if files.is_content_of(folders[0], file) and files.is_content_of(folders[0], file.parent)
-    }
+    ]
+    return {file.parent.name: file for file in (*(_candidates(options.home) if options.home else ()), *of_project)}
 
 
-def _candidates(folder: Path) -> Iterator[Path]:
+def _candidates(base: Path) -> Iterator[Path]:
+    folder = base / ".agents" / "skills"
     try:
         names = sorted(os.listdir(folder))
     except OSError:

@@ -1,29 +1,27 @@
-"""From Options and the tools that exist to the Settings that the core follows."""
+"""From `Options` and the tools that exist to the `Settings` that the core follows."""
 
-import zlib
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import PurePath
+from pathlib import Path
 from typing import Any
 
-from attrs import evolve
+from attrs import evolve, fields_dict
 
+from agentctl_core import policy
 from agentctl_core.settings import DELEGATE, SUBMIT_PLAN, Hook, Profile, Rules, Settings, ToolSpec
-from agentctl_core.util.json import Json, dumps
-from agentctl_shell.config import layers, secrets
-from agentctl_shell.config.options import Options
-from agentctl_shell.config.profiles import SHIPPED
-from agentctl_shell.config.table import RULES
+from agentctl_core.util.json import Json
+from agentctl_shell.config import secrets, validators
+from agentctl_shell.config.layers import replay_options
+from agentctl_shell.config.options import OPTIONS, RULES, Options
+from agentctl_shell.config.profiles import SHIPPED, profile_options
 from agentctl_shell.errors import UsageError
+from agentctl_shell.prompt.surroundings import Reviewer
 from agentctl_shell.prompt.system import Prompts
 from agentctl_shell.tools import selection
+from agentctl_shell.tools.registry import configured_hooks
 
-# Options that are settings of the same name and value.
-_DIRECT = (
-    *("dispatch", "strategy", "concurrency", "tool_timeout", "on_unknown", "plan", "stream", "retries", "idle_timeout"),
-    *("fallback_model", "cache", "max_output_tokens", "temperature", "effort", "output_schema"),
-    *("max_turns", "token_budget", "max_cost", "timeout", "max_repeats", "context_window"),
-)
-_MAIN = ""  # the name of the agent that the user talks to
+Amendment = Callable[[Settings], Settings]
+
+_SHARED = tuple(OPTIONS.keys() & fields_dict(Settings).keys())  # These options set the setting of their name.
 
 
 def build_settings(
@@ -35,76 +33,84 @@ def build_settings(
     prompt: str,
     previous: Settings | None,
     notify: Callable[[str], None],
+    reviewer: Reviewer = "later",
 ) -> Settings:
     """`catalog` is every tool that exists for this run; `hooks` are those from Python."""
     catalog = [spec for spec in catalog if (spec.name, spec.category) != (DELEGATE, "agents")]
     selection.check_catalog(catalog, reserved=(DELEGATE, SUBMIT_PLAN))
-    delegable = _delegable(options)
+    delegable, critic = _delegable(options), _critic(options)
     catalog.append(_delegate_spec(delegable))
-    _check_guards(options, delegable, catalog, previous, notify)
+    hooks = (*configured_hooks(options), *hooks)
+    _check_guards(options, delegable | critic, hooks, [*catalog, _plan_spec()], previous)
     tools = selection.with_valid_schemas(_wanted(options, catalog, bool(delegable)), notify)
     tools = _trimmed(tools, options.max_tools, prompt, previous, notify)
 
-    systems = _Systems(options, previous, notify)
-    offered = [spec.name for spec in tools]
-    agents: tuple[Profile, ...] = ()
-    if DELEGATE in offered:
-        agents = tuple(_profile(name, each, options, catalog, offered, systems) for name, each in delegable.items())
-        tools = [_with_effect(spec, agents, tools) if spec.name == DELEGATE else spec for spec in tools]
-    system = systems.of(
-        _MAIN, options.system, can_read="read" in offered, plan=options.plan, schema=options.output_schema
-    )
-    return Settings(
-        model=model,
-        workspace=str(options.workspace),
-        system=system,
-        tools=(*tools, _plan_spec()) if options.plan else tuple(tools),
-        rules=Rules(options.allow, options.ask, options.deny),
-        agents=agents,
-        hooks=(*_configured_hooks(options), *hooks),
-        options=options.remembered() | {"model": model, "prompt_marks": systems.marks},
-        **{name: getattr(options, name) for name in _DIRECT},
-    )
+    prompts = Prompts(options, previous, reviewer, notify)
+    reachable = delegable if any(spec.name == DELEGATE for spec in tools) else {}
+    agents = [_profile(name, each, options, catalog, tools, prompts) for name, each in (reachable | critic).items()]
+    delegated = [each for each in agents if each.name in reachable]
+    tools = [_with_effect(spec, delegated, tools) if spec.name == DELEGATE else spec for spec in tools]
+    system = prompts.main(tools)
+    worked_out: dict[str, Any] = {
+        "model": model,
+        "workspace": str(options.workspace),
+        "system": system,
+        "tools": (*tools, _plan_spec()) if options.plan else tuple(tools),
+        "rules": Rules(options.allow, options.ask, options.deny),
+        "agents": tuple(agents),
+        "hooks": hooks,
+        "policy": policy.CURRENT,
+        "options": options.remembered() | {"model": model, "prompt_marks": prompts.digests},
+    }
+    return Settings(**({name: getattr(options, name) for name in _SHARED} | worked_out))
 
 
-def override_settings(settings: Settings, given: Mapping[str, Any]) -> Settings:
-    """Recorded settings with rules and limits applied as a resume would, for `replay`. Reads nothing."""
-    values = layers.checked(given)
-    old = Rules() if values.get("reset_rules") else settings.rules
-    rules = Rules(*(tuple(dict.fromkeys([*getattr(old, kind), *values.get(kind, ())])) for kind in RULES))
-    return evolve(settings, rules=rules, **{name: values[name] for name in _DIRECT if name in values})
+def amendment(given: Mapping[str, Any], *, env: Mapping[str, str], cwd: Path) -> Amendment | None:
+    """What the rules and limits that `replay` is given make of recorded settings. They apply as on a resume."""
+    values = replay_options(given, env=env, cwd=cwd)
 
+    def amend(settings: Settings) -> Settings:
+        old = Rules() if values.get("reset_rules") else settings.rules
+        rules = Rules(*(tuple(dict.fromkeys([*getattr(old, kind), *values.get(kind, ())])) for kind in RULES))
+        return evolve(settings, rules=rules, **{name: values[name] for name in _SHARED if name in values})
 
-def hook_commands(options: Options) -> dict[str, list[str]]:
-    """Each configured hook's command, by its `Hook.name`."""
-    return {hook.name: each["command"] for hook, each in zip(_configured_hooks(options), options.hooks, strict=True)}
-
-
-def _configured_hooks(options: Options) -> list[Hook]:
-    return [
-        Hook(
-            f"{PurePath(each['command'][0]).name}#{n}", each["on"], each["guard"], tuple(each["tools"]), each["timeout"]
-        )
-        for n, each in enumerate(options.hooks, 1)
-    ]
+    return amend if values else None
 
 
 def _check_guards(
-    options: Options, agents: Json, catalog: list[ToolSpec], previous: Settings | None, notify: Callable[[str], None]
+    options: Options, agents: Json, hooks: Sequence[Hook], catalog: list[ToolSpec], previous: Settings | None
 ) -> None:
-    of_agents = [rule for agent in agents.values() for kind in ("ask", "deny") for rule in agent.get(kind, ())]
-    known = (*previous.rules.ask, *previous.rules.deny) if previous else ()
-    new = [rule for rule in (*options.ask, *options.deny, *of_agents) if rule not in known]
-    selection.check_guards(new, catalog, notify)
+    """Only the new ones, so that a session can go on with those that it has."""
+    old_rules = [previous.rules, *(each.rules for each in previous.agents)] if previous else []
+    known = {rule for each in old_rules for rule in (*each.ask, *each.deny)}
+    rules = dict.fromkeys((*options.ask, *options.deny), "A rule")
+    for name, agent in agents.items():
+        rules |= dict.fromkeys((*agent.get("ask", ()), *agent.get("deny", ())), f"A rule of the profile `{name}`")
+    for rule, where in rules.items():
+        tool, _, pattern = (part.strip() for part in rule.removesuffix(")").partition("("))
+        if rule not in known:
+            selection.check_guard(tool, catalog, where)
+        if rule not in known and tool == DELEGATE and pattern not in agents and "*" not in pattern:
+            for meant in (name for name in agents if pattern and selection.is_near(pattern, name)):
+                raise UsageError(f"{where} names {validators.quoted(pattern)}, no agent here. Did you mean `{meant}`?")
+    for hook in hooks:
+        for word in () if previous and hook in previous.hooks else hook.tools:
+            selection.check_guard(word, catalog, f"The hook {validators.quoted(hook.name)}")
 
 
 def _wanted(options: Options, catalog: list[ToolSpec], has_agents: bool) -> list[ToolSpec]:
-    usable = [spec for spec in catalog if has_agents or spec.name != DELEGATE]
-    if options.tools is None:
-        return [spec for spec in usable if spec.category != "artifacts" or options.output_dir]
-    chosen = {spec.name for spec in selection.select(options.tools, catalog, options.mcp_servers, "tools")}
-    with_artifacts = bool(chosen and options.output_dir)
-    return [spec for spec in usable if spec.name in chosen or (with_artifacts and spec.category == "artifacts")]
+    names = _selected(options.tools, options, catalog, "tools")
+    if names and options.output_dir:
+        names |= {spec.name for spec in catalog if spec.category == "artifacts"}
+    return [spec for spec in catalog if spec.name in names and (has_agents or spec.name != DELEGATE)]
+
+
+def _selected(wanted: Sequence[str] | None, options: Options, catalog: list[ToolSpec], where: str) -> set[str]:
+    absent = [name for name in options.mcp_servers if not any(selection.matches(name, spec) for spec in catalog)]
+    chosen, added = selection.split(wanted)
+    usual = [spec for spec in catalog if spec.category != "artifacts"]
+    specs = usual if chosen is None else selection.select(chosen, catalog, absent, where)
+    return {spec.name for spec in (*specs, *selection.select(added, catalog, absent, where))}
 
 
 def _trimmed(
@@ -122,9 +128,16 @@ def _trimmed(
 
 
 def _delegable(options: Options) -> Json:
-    if options.tools and not {DELEGATE, "agents"}.isdisjoint(options.tools):
+    if not {DELEGATE, "agents"}.isdisjoint(selection.words(options.tools)):
         return SHIPPED | options.agents
     return {name: agent for name, agent in options.agents.items() if name != options.agent}
+
+
+def _critic(options: Options) -> Json:
+    if options.critic is None:
+        return {}
+    profile_options(options.critic, options.agents, "--critic")  # It refuses an unknown or remote one.
+    return {options.critic: (SHIPPED | options.agents)[options.critic]}
 
 
 def _delegate_spec(agents: Json) -> ToolSpec:
@@ -147,7 +160,7 @@ def _plan_spec() -> ToolSpec:
 
 
 def _profile(
-    name: str, agent: Json, options: Options, catalog: list[ToolSpec], offered: list[str], systems: "_Systems"
+    name: str, agent: Json, options: Options, catalog: list[ToolSpec], offered: list[ToolSpec], prompts: Prompts
 ) -> Profile:
     description = agent.get("description", "")
     if "url" in agent:
@@ -156,31 +169,14 @@ def _profile(
         return Profile(name, description, url=agent["url"])
     tools = offered
     if "tools" in agent:
-        own = selection.select(agent["tools"], catalog, options.mcp_servers, f"agents.{name}.tools")
-        tools = [spec.name for spec in own if spec.name in offered]
+        own = _selected(agent["tools"], options, catalog, f"agents.{name}.tools")
+        tools = [spec for spec in offered if spec.name in own]
     return Profile(
         name,
         description,
-        system=systems.of(name, agent.get("system"), can_read="read" in tools),
-        tools=tuple(tools),
+        system=prompts.sub_agent(name, agent, tools),
+        tools=tuple(spec.name for spec in tools),
         model=agent.get("model"),
         rules=Rules(ask=tuple(agent.get("ask", ())), deny=tuple(agent.get("deny", ()))),
         max_turns=agent.get("max_turns"),
     )
-
-
-class _Systems:
-    """Signed reasoning binds the prompt before it, so a session keeps each text until an option behind it changes."""
-
-    def __init__(self, options: Options, previous: Settings | None, notify: Callable[[str], None]) -> None:
-        self._workspace = str(options.workspace)
-        self._prompts = Prompts(options.workspace, notify)
-        self._old_marks: Json = (previous.options or {}).get("prompt_marks", {}) if previous else {}
-        self._old = {_MAIN: previous.system} | {each.name: each.system for each in previous.agents} if previous else {}
-        self.marks: dict[str, int] = {}
-
-    def of(self, agent: str, own: str | None, *, can_read: bool, plan: bool = False, schema: Json | None = None) -> str:
-        self.marks[agent] = zlib.crc32(dumps([self._workspace, own, can_read, plan, schema]))
-        if agent in self._old and self._old_marks.get(agent) == self.marks[agent]:
-            return self._old[agent]
-        return self._prompts.system(own, can_read=can_read, plan=plan, schema=schema)

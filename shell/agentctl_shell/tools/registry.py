@@ -1,103 +1,160 @@
-"""Every tool and hook that exists for a run. Which are offered is `config.build_settings`' business."""
+"""Every tool and hook that exists for a run. Which tools are offered is up to `sessions/settings.py`."""
 
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import TYPE_CHECKING
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from agentctl_core.inputs import Verdict
 from agentctl_core.settings import Hook, ToolSpec
 from agentctl_core.util.json import Json
 from agentctl_shell import paths
-from agentctl_shell.config import Options, hook_commands, skill_folders
-from agentctl_shell.environment import Environment
+from agentctl_shell.config.options import Options
 from agentctl_shell.errors import UsageError
-from agentctl_shell.ports import Tool
+from agentctl_shell.ports import Environment, HookRunner, Store, Tool
+from agentctl_shell.process.launch import Launch
+from agentctl_shell.prompt.skills import skill_folders
 from agentctl_shell.redaction import Redactor
-from agentctl_shell.runtime.executor import HookRunner
 from agentctl_shell.stores.files import FileStore
+from agentctl_shell.tools import selection
 from agentctl_shell.tools.artifacts.tools import artifact_tools
-from agentctl_shell.tools.bash import BashTool, Launch, ProgramTool
+from agentctl_shell.tools.bash import shell_tools
 from agentctl_shell.tools.files import Workspace, file_tools
-from agentctl_shell.tools.python.discovery import has_plugins
+from agentctl_shell.tools.programs import ProgramTool
+from agentctl_shell.tools.python.plugins import gather, has_plugins
 
 if TYPE_CHECKING:
     from agentctl_shell.process.sandbox import Sandbox
+    from agentctl_shell.tools.python.decorators import PythonHook, PythonTool
+
+# People had tools of these names before agentctl did, so theirs take the place of ours.
+_YIELDING = ("process", *(name for names in selection.ON_REQUEST.values() for name in names))
+
+
+@frozen
+class ToolSetup:
+    """What the tools of one run are made from."""
+
+    options: Options
+    redactor: Redactor
+    env: Mapping[str, str]
+    store: Store
+    notify: Callable[[str], None]
+    session: str = ""  # There is none when the tools are only being listed.
+    scratch: Path | None = None
+    functions: "Sequence[PythonTool | PythonHook]" = ()
+    deps: object = None
+    divert_stdout: Callable[[], None] | None = None  # It is called before a user's Python, which may print, is loaded.
+
+
+class Site(ToolSetup):
+    """To be deleted: use ToolSetup."""
+
+    environment: Environment
+
+    def __init__(
+        self, e: Environment, options: Options, redactor: Redactor, session: str = "", scratch: Path | None = None
+    ) -> None:
+        super().__init__(
+            options, redactor, e.env, e.store, e.notify, session, scratch, e.functions, e.deps, e.divert_stdout
+        )
+        object.__setattr__(self, "environment", e)
 
 
 @frozen
 class Toolbox:
     tools: list[Tool]
     hooks: dict[str, HookRunner]  # by name
-    python_hooks: list[Hook]  # those that no config file declares
+    python_hooks: list[Hook]  # No config file declares these.
 
 
-@frozen
-class Site:
-    """Where the tools work."""
-
-    environment: Environment
-    options: Options
-    redactor: Redactor
-    session: str = ""  # none when the tools are only being listed
-    scratch: Path | None = None
-
-
-def local_tools(site: Site) -> list[Tool]:
+def local_tools(setup: ToolSetup) -> list[Tool]:
     """The tools that start nothing until they are called."""
-    options, launch = site.options, _launch(site, _sandbox(site))
-    readable = (*skill_folders(options), *([site.scratch] if site.scratch else ()))
-    protected = (*_own_folders(site.environment), *options.config_files)
-    workspace = Workspace(options.workspace, options.add_dir, protected, readable, site.redactor)
+    launch = _launch(setup, _sandbox(setup))
+    return _joined(_built_in_tools(setup, launch), _program_tools(setup, launch))
+
+
+def _built_in_tools(setup: ToolSetup, launch: Launch) -> list[Tool]:
+    options = setup.options
+    readable = (*skill_folders(options), *([setup.scratch] if setup.scratch else ()))
+    protected = (*_own_folders(setup), *options.config_files)
+    workspace = Workspace(options.workspace, options.add_dir, protected, readable, setup.redactor)
     return [
         *file_tools(workspace),
-        BashTool(launch),
-        *artifact_tools(site.environment.store, site.session, workspace),
-        *(ProgramTool(_program_spec(name, each), each["command"], launch) for name, each in options.programs.items()),
+        *shell_tools(launch),
+        *artifact_tools(setup.store, setup.session, workspace),
     ]
 
 
-def remote_tools(site: Site) -> list[Tool]:
-    if not any("url" in agent for agent in site.options.agents.values()):
+def _program_tools(setup: ToolSetup, launch: Launch) -> list[Tool]:
+    programs = setup.options.programs
+    return [ProgramTool(_program_spec(name, each), each["command"], launch) for name, each in programs.items()]
+
+
+def _joined(built_in: list[Tool], of_user: list[Tool]) -> list[Tool]:
+    taken = {tool.spec.name for tool in of_user}.intersection(_YIELDING)
+    return [*(tool for tool in built_in if tool.spec.name not in taken), *of_user]
+
+
+def remote_tools(setup: ToolSetup) -> list[Tool]:
+    if not any("url" in agent for agent in setup.options.agents.values()):
         return []
     from agentctl_shell.tools.a2a.tool import DelegateTool
 
-    return [DelegateTool(site.options, site.environment.env)]
+    return [DelegateTool(setup.options, setup.env)]
 
 
-async def open_toolbox(site: Site, stack: AsyncExitStack) -> Toolbox:
+async def open_toolbox(setup: ToolSetup, stack: AsyncExitStack) -> Toolbox:
     """Whatever has to be started for the tools stops when the stack closes."""
-    environment, options = site.environment, site.options
-    tools = local_tools(site)
-    python_hooks: list[tuple[Hook, HookRunner]] = []
-    if environment.functions or options.tools_from or has_plugins():
-        from agentctl_shell.tools.python.gathering import gather
-
-        if environment.divert_stdout:
-            environment.divert_stdout()
-        try:
-            python_tools, python_hooks = gather(
-                environment.functions, options.tools_from, site.session, options.workspace
-            )
-        except UsageError as error:  # it may quote what the user's code raised
-            raise UsageError(site.redactor.text(str(error))) from None
-        tools += python_tools
-    if options.mcp_servers and not (site.session and options.tools == ("none",)):
-        from agentctl_shell.tools.mcp.servers import open_servers
-
-        tools += await open_servers(options, environment.env, site.redactor, environment.notify, stack)
-    tools += remote_tools(site)
-    hooks: dict[str, HookRunner] = {hook.name: run for hook, run in python_hooks}
-    hooks |= {name: partial(_run_hook, site, command) for name, command in hook_commands(site.options).items()}
-    return Toolbox(tools, hooks, [hook for hook, _ in python_hooks])
+    launch = _launch(setup, _sandbox(setup))
+    python_tools, python_hooks = _from_python(setup)
+    of_user = [*_program_tools(setup, launch), *python_tools, *await _mcp_tools(setup, stack), *remote_tools(setup)]
+    hooks = {hook.name: run for hook, run in python_hooks} | program_hooks(setup)
+    return Toolbox(_joined(_built_in_tools(setup, launch), of_user), hooks, [hook for hook, _ in python_hooks])
 
 
-async def _run_hook(site: Site, command: list[str], payload: Json, timeout: float) -> Verdict:
+def _from_python(setup: ToolSetup) -> tuple[list[Tool], list[tuple[Hook, HookRunner]]]:
+    options = setup.options
+    if not (setup.functions or options.tools_from or has_plugins()):
+        return [], []
+    if setup.divert_stdout:
+        setup.divert_stdout()
+    try:
+        return gather(setup.functions, options.tools_from, setup.session, options.workspace, setup.deps)
+    except UsageError as error:  # It may quote what the user's code raised.
+        raise UsageError(setup.redactor.text(str(error))) from None
+
+
+async def _mcp_tools(setup: ToolSetup, stack: AsyncExitStack) -> list[Tool]:
+    if not (servers := selection.servers_to_start(setup.options.tools, setup.options.mcp_servers)):
+        return []
+    from agentctl_shell.tools.mcp.servers import open_servers
+
+    options = evolve(setup.options, mcp_servers=servers)
+    return await open_servers(options, setup.env, setup.redactor, setup.notify, stack)
+
+
+def configured_hooks(options: Options) -> list[Hook]:
+    return [
+        Hook(
+            f"{PurePath(each['command'][0]).name}#{n}", each["on"], each["guard"], tuple(each["tools"]), each["timeout"]
+        )
+        for n, each in enumerate(options.hooks, 1)
+    ]
+
+
+def program_hooks(setup: ToolSetup) -> dict[str, HookRunner]:
+    declared = zip(configured_hooks(setup.options), setup.options.hooks, strict=True)
+    return {hook.name: partial(_run_hook, setup, each["command"]) for hook, each in declared}
+
+
+async def _run_hook(setup: ToolSetup, command: list[str], payload: Json, timeout: float) -> Verdict:
     from agentctl_shell.tools.hooks import run_program_hook
 
-    return await run_program_hook(command, payload, timeout, _launch(site, None))
+    return await run_program_hook(command, payload, timeout, _launch(setup, None))
 
 
 def _program_spec(name: str, table: Json) -> ToolSpec:
@@ -114,26 +171,17 @@ def _program_spec(name: str, table: Json) -> ToolSpec:
     )
 
 
-def _launch(site: Site, sandbox: "Sandbox | None") -> Launch:
-    return Launch(site.options.workspace, site.redactor.environment(site.environment.env), site.redactor, sandbox)
+def _launch(setup: ToolSetup, sandbox: "Sandbox | None") -> Launch:
+    return Launch(setup.options.workspace, setup.redactor.environment(setup.env), setup.redactor, sandbox)
 
 
-def _own_folders(environment: Environment) -> tuple[Path, ...]:
-    store = (
-        (environment.store.root / "sessions", environment.store.root / "removed")
-        if isinstance(environment.store, FileStore)
-        else ()
-    )
-    return (
-        paths.state_dir(environment.env),
-        paths.config_dir(environment.env),
-        paths.cache_dir(environment.env),
-        *store,
-    )
+def _own_folders(setup: ToolSetup) -> tuple[Path, ...]:
+    store = (setup.store.root / "sessions", setup.store.root / "removed") if isinstance(setup.store, FileStore) else ()
+    return paths.state_dir(setup.env), paths.config_dir(setup.env), paths.cache_dir(setup.env), *store
 
 
-def _sandbox(site: Site) -> "Sandbox | None":
-    options = site.options
+def _sandbox(setup: ToolSetup) -> "Sandbox | None":
+    options = setup.options
     if options.sandbox == "off":
         return None
     from agentctl_shell.process.sandbox import make_sandbox
@@ -141,10 +189,11 @@ def _sandbox(site: Site) -> "Sandbox | None":
     sandbox = make_sandbox(
         options.sandbox,
         writable=(options.workspace, *options.add_dir),
-        hidden=(*_own_folders(site.environment), *([site.scratch] if site.scratch else ())),
+        hidden=(*_own_folders(setup), *([setup.scratch] if setup.scratch else ())),
         protected=options.config_files,
         network=options.sandbox_network,
+        env=setup.env,
     )
     if sandbox.notice:
-        site.environment.notify(sandbox.notice)
+        setup.notify(sandbox.notice)
     return sandbox

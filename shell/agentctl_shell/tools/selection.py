@@ -1,10 +1,10 @@
-"""Which tools a model is offered. No I/O."""
+"""What the words that name tools stand for: in `--tools`, in rules and in hooks. No I/O."""
 
+import fnmatch
 import math
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
-from fnmatch import fnmatchcase
 
 from agentctl_core.settings import ToolSpec
 from agentctl_core.util.json import Json
@@ -12,57 +12,82 @@ from agentctl_shell.config import validators
 from agentctl_shell.errors import UsageError
 
 BUILT_IN_CATEGORIES = ("files", "search", "shell", "artifacts")
-NAME_WEIGHT = 3  # a word of the prompt in a tool's name counts as this many in its description
-TYPO_LIKENESS = 0.75
+# Built-in tools that exist only in a run that selects them, by category.
+ON_REQUEST = {"web": ("fetch",), "ask": ("ask_user",), "memory": ("remember", "recall", "forget")}
+NAME_WEIGHT = 3  # A word of the prompt in a tool's name counts as this many in its description.
 MAX_RANKED_PROMPT = 20_000  # characters
 _FILLER = "a an and are as at be by for from in is it me my of on or that the this to with you"
 
 
-def select(wanted: Sequence[str], catalog: Sequence[ToolSpec], servers: Json, where: str) -> list[ToolSpec]:
-    """The tools that names, globs, categories or MCP servers' names stand for, in the catalog's order."""
+def split(wanted: Sequence[str] | None) -> tuple[list[str] | None, list[str]]:
+    """The words that choose the tools, or None for the usual ones, and the words that `+` adds to those."""
+    added = [word[1:] for word in wanted or () if word.startswith("+")]
+    chosen = [word for word in wanted or () if not word.startswith("+")]
+    return None if wanted is None or (added and not chosen) else chosen, added
+
+
+def words(wanted: Sequence[str] | None) -> list[str]:
+    return [word.removeprefix("+") for word in wanted or ()]
+
+
+def requests(wanted: Sequence[str] | None, category: str) -> bool:
+    """Whether these words select a tool of a category in ON_REQUEST."""
+    return any(word == category or fnmatch.filter(ON_REQUEST[category], word) for word in words(wanted))
+
+
+def servers_to_start(wanted: Sequence[str] | None, servers: Json) -> Json:
+    """Those of which a tool may be selected. Only a server that has started can tell its tools' names."""
+    if split(wanted)[0] is None:
+        return servers
+    return {name: each for name, each in servers.items() if any(_may_be_of(name, word) for word in words(wanted))}
+
+
+def select(wanted: Sequence[str], catalog: Sequence[ToolSpec], absent: Collection[str], where: str) -> list[ToolSpec]:
+    """The tools that names, globs, categories or MCP servers' names stand for, in the catalog's order.
+
+    It is no mistake to name the tools of an `absent` server, or those on request that this run hasn't requested.
+    """
     if "none" in wanted:
         if len(wanted) > 1:
             raise UsageError(f"{where}: `none` can't be combined with other tools.")
         return []
     chosen: set[str] = set()
     for word in wanted:
-        matched = {spec.name for spec in catalog if _matches(word, spec)}
-        if not matched and not _may_be_empty(word, servers):
-            known = [*(spec.category for spec in catalog if spec.category), *servers, *(s.name for s in catalog)]
-            known = [*dict.fromkeys(known), "none"]
+        matched = {spec.name for spec in catalog if matches(word, spec)}
+        may_be_empty = any(_may_be_of(name, word) for name in absent if word == name or word.startswith("mcp"))
+        if not (matched or may_be_empty or any(requests([word], category) for category in ON_REQUEST)):
+            categories = [*(spec.category for spec in catalog if spec.category), *ON_REQUEST]
+            known = [*dict.fromkeys([*categories, *absent, *(spec.name for spec in catalog)]), "none"]
             hints = dict.fromkeys([validators.advice(word, known), validators.choices(known)])
             raise UsageError(f"{where}: no tool or category matches {validators.quoted(word)}. {' '.join(hints)}")
         chosen |= matched
+    if "bash" in chosen:  # A command in the background is of no use without the tool that reads it.
+        chosen |= {spec.name for spec in catalog if (spec.name, spec.category) == ("process", "shell")}
     return [spec for spec in catalog if spec.name in chosen]
 
 
-def _prefix(server: str) -> str:
+def prefix(server: str) -> str:
     return f"mcp__{re.sub(r'[^A-Za-z0-9_-]', '_', server)}__"
 
 
-def _matches(word: str, spec: ToolSpec) -> bool:
-    if word in (spec.name, spec.category):
-        return True
-    is_glob = any(mark in word for mark in "*?[")
-    return fnmatchcase(spec.name, word) if is_glob else spec.name.startswith("mcp__") and _is_of(word, spec.name)
+def matches(word: str, spec: ToolSpec) -> bool:
+    if any(mark in word for mark in "*?["):
+        return fnmatch.fnmatchcase(spec.name, word)
+    return word in (spec.name, spec.category) or (spec.name.startswith("mcp__") and spec.name.startswith(prefix(word)))
 
 
-def _is_of(server: str, tool: str) -> bool:
-    return tool.startswith(_prefix(server))
-
-
-def _may_be_empty(word: str, servers: Json) -> bool:
-    """An optional server that didn't start has no tools, and naming them is no mistake."""
-    optional = (name for name, server in servers.items() if server.get("optional"))
-    return word in servers or any(word in ("mcp", "mcp__*") or _is_of(name, word) for name in optional)
+def _may_be_of(server: str, word: str) -> bool:
+    start, *rest = re.split(r"[*?\[]", word, maxsplit=1)
+    could_begin_so = start.startswith(prefix(server)) or (bool(rest) and prefix(server).startswith(start))
+    return could_begin_so or word == "mcp" or prefix(word) == prefix(server)
 
 
 def most_relevant(tools: Sequence[ToolSpec], limit: int, prompt: str, kept: Collection[str]) -> list[ToolSpec]:
     """Those `kept` from before, then those that share the rarest words with the prompt. Ties go by order."""
-    asked = _words(prompt[:MAX_RANKED_PROMPT])
-    in_name = [_words(spec.name) & asked for spec in tools]
-    anywhere = [_words(f"{spec.name} {spec.category} {spec.description}") & asked for spec in tools]
-    spread = Counter(word for words in anywhere for word in words)
+    asked = _stems(prompt[:MAX_RANKED_PROMPT])
+    in_name = [_stems(spec.name) & asked for spec in tools]
+    anywhere = [_stems(f"{spec.name} {spec.category} {spec.description}") & asked for spec in tools]
+    spread = Counter(word for stems in anywhere for word in stems)
 
     def rank(index: int) -> tuple[bool, float]:
         weights = (
@@ -74,9 +99,9 @@ def most_relevant(tools: Sequence[ToolSpec], limit: int, prompt: str, kept: Coll
     return [tools[index] for index in sorted(sorted(range(len(tools)), key=rank)[:limit])]
 
 
-def _words(text: str) -> set[str]:
-    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).casefold())
-    return {re.sub(r"(?<=...)(ing|ed|es|e|s)$", "", word) for word in set(words).difference(_FILLER.split())}
+def _stems(text: str) -> set[str]:
+    found = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).casefold())
+    return {re.sub(r"(?<=...)(ing|ed|es|e|s)$", "", word) for word in set(found).difference(_FILLER.split())}
 
 
 def check_catalog(catalog: Sequence[ToolSpec], reserved: Collection[str]) -> None:
@@ -88,18 +113,40 @@ def check_catalog(catalog: Sequence[ToolSpec], reserved: Collection[str]) -> Non
         seen.add(spec.name)
 
 
-def check_guards(rules: Sequence[str], catalog: Sequence[ToolSpec], notify: Callable[[str], None]) -> None:
-    """A deny or ask rule that misses its tool guards nothing. But other runs may have tools that this one lacks."""
-    names = [spec.name for spec in catalog]
-    for tool in dict.fromkeys(rule.partition("(")[0].strip() for rule in rules):
-        if tool in names or "*" in tool:
-            continue
-        if meant := [spec.name for spec in catalog if _matches(tool, spec)]:
-            raise UsageError(
-                f"A rule names tools, and {validators.quoted(tool)} is a group. {validators.choices(meant)}"
-            )
-        if close := validators.likely_meant(tool, names, TYPO_LIKENESS):
-            notify(f"A rule names {validators.quoted(tool)}, which is no tool here. Did you mean `{close}`?")
+def check_guard(word: str, catalog: Sequence[ToolSpec], where: str) -> None:
+    """A rule or hook that misses its tool guards nothing. But shared config may name tools that this run lacks."""
+    names = [spec.name for spec in catalog] + [name for each in ON_REQUEST.values() for name in each]
+    if fnmatch.filter(names, word):
+        return
+    server = word.removeprefix("mcp__")
+    if meant := [spec.name for spec in catalog if matches(word, spec) or spec.name.startswith(prefix(server))]:
+        raise UsageError(f"{where} names tools, and {validators.quoted(word)} is a group. {validators.choices(meant)}")
+    if word in ON_REQUEST:
+        raise UsageError(f"{where} names tools, and `{word}` is a group. {validators.choices([*ON_REQUEST[word]])}")
+    if close := next((name for name in names if _nearly_names(word, name)), None):
+        other = "" if "*" in word else f" For another tool that this run lacks, write {validators.quoted(word + '*')}."
+        raise UsageError(f"{where} names {validators.quoted(word)}, which is no tool. Did you mean `{close}`?{other}")
+
+
+def _nearly_names(word: str, name: str) -> bool:
+    *server, own_name = name.split("__", 2) if name.startswith("mcp__") else [name]
+    if "*" not in word:
+        return is_near(word, name) or _letters(word) == _letters(own_name)
+    of_server = word.endswith("__*") and bool(server) and is_near(word, "".join(server))
+    return of_server or fnmatch.fnmatchcase(name.lower().replace("-", "_"), word.lower().replace("-", "_"))
+
+
+def is_near(typed: str, name: str) -> bool:
+    """Whether they differ by one slip at most: a letter more, fewer or other, or two swapped."""
+    typed, name = _letters(typed), _letters(name)
+    same = next((at for at, letter in enumerate(typed) if letter != name[at : at + 1]), len(typed))
+    typed, name = typed[same:], name[same:]
+    is_swap = typed[:2] == name[:2][::-1] and typed[2:] == name[2:]
+    return is_swap or typed[1:] in (name, name[1:]) or typed == name[1:]
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.casefold())
 
 
 def with_valid_schemas(tools: Sequence[ToolSpec], notify: Callable[[str], None]) -> list[ToolSpec]:

@@ -8,9 +8,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from agentctl_core.settings import Settings
-from agentctl_shell.config import Options, hook_commands, locate_store
+from agentctl_shell.config import locate_store
 from agentctl_shell.config.files import parse_toml
-from agentctl_shell.config.table import OPTIONS, TABLES
+from agentctl_shell.config.options import OPTIONS, TABLES
 from agentctl_shell.errors import UsageError
 
 HOOK = '[[hooks]]\non = "before_tool"\ncommand = ["./{}"]\n'
@@ -23,8 +23,8 @@ def test_defaults_are_the_cores(user):
     assert {name: getattr(options, name) for name in shared} == {name: core[name] for name in shared}
 
 
-def test_options_are_typed_and_immutable(user):
-    assert {*OPTIONS, *TABLES} <= Options.__annotations__.keys()
+def test_options_are_immutable_and_show_no_key(user):
+    assert "a-password" not in repr(user.options(base_url="https://me:a-password@a.example"))
     with pytest.raises(AttributeError):
         user.options().model = "a/b"
 
@@ -79,6 +79,9 @@ def test_paths_start_from_the_file_that_names_them(user):
     ("given", "message"),
     [
         ({"max_turn": 1}, "Did you mean `max_turns`"),
+        ({"system": "M\udcfcller"}, "system is not UTF-8.*iconv"),
+        ({"secret": "sk-a.b"}, "name of an environment variable"),
+        ({"providers": {"p": {"key_env": "K", "key_command": ["k"]}}}, "Keep one"),
         ({"max_turns": "3"}, "not text"),
         ({"max_turns": True}, "not true or false"),
         ({"max_turns": 1.5}, "whole number from 1 to 10,000,000"),
@@ -216,7 +219,7 @@ def test_hooks_never_double(user):
     user.own_config(HOOK.format("own"))
     config = user.file("c.toml", HOOK.format("own") + HOOK.format("old"))
     first = user.options(config=config).remembered()
-    commands = lambda **given: list(hook_commands(user.options(first, **given)).values())  # noqa: E731
+    commands = lambda **given: [hook["command"] for hook in user.options(first, **given).hooks]  # noqa: E731
     assert commands() == commands(config=config) == [["./own"], ["./old"]]
     assert commands(config=user.file("d.toml", HOOK.format("new"))) == [["./own"], ["./new"]]
 
@@ -232,10 +235,11 @@ def test_a_flag_keeps_beating_the_profile_and_a_profiles_values_leave_with_it(us
 def test_a_plain_run_imports_nothing_heavy(user):
     code = """
 import os, sys, pathlib
-from agentctl_shell.config import build_settings, load_options
+from agentctl_shell.config import load_options
+from agentctl_shell.sessions.settings import build_settings
 options = load_options({"model": "a/b"}, env=os.environ, cwd=pathlib.Path.cwd(), notify=print)
 build_settings(options, model="a/b", catalog=[], prompt="", previous=None, notify=print)
-print(sorted({"tomllib", "difflib", "cattrs", "yaml", "jsonschema_rs", "tempfile"} & sys.modules.keys()))
+print(sorted({"tomllib", "difflib", "cattrs", "yaml", "jsonschema_rs", "boltons"} & sys.modules.keys()))
 """
     done = subprocess.run([sys.executable, "-c", code], cwd=user.work, env=user.env, capture_output=True, text=True)
     assert done.stdout == "[]\n", done.stderr

@@ -1,15 +1,73 @@
+import time
+
+import attrs
 import pytest
 
-from agentctl_shell.config import skill_folders
-from agentctl_shell.prompt.skills import describe
-from agentctl_shell.prompt.system import DEFAULT, MAX_INSTRUCTION_BYTES
+from agentctl_shell.prompt.instructions import MAX_BYTES
+from agentctl_shell.prompt.skills import describe, skill_folders
+from agentctl_shell.prompt.surroundings import git_branch
+from agentctl_shell.prompt.system import GUIDANCE
 
 
-def test_the_default_is_short_and_system_replaces_it(user):
-    assert user.settings().system == DEFAULT and len(DEFAULT) < 100
+def test_the_prompt_has_the_facts(user):
+    user.file(".git/HEAD", "ref: refs/heads/fix/login\n")
+    system = user.settings(allow=["bash(pytest *)", "edit", "deploy(x)"], deny="write", sandbox="workspace").system
+    assert system.startswith(GUIDANCE)
+    for fact in (str(user.work), time.strftime("%Y-%m-"), "branch: fix/login", "only in the workspace", "no network"):
+        assert fact in system
+    assert "without asking: read, edit, grep, find, bash(pytest *). " in system and "refused: write" in system
+
+
+@pytest.mark.parametrize(
+    ("given", "facts"),
+    [
+        ({"reviewer": "present"}, ["asks the user", "The user is there"]),
+        ({"reviewer": "later"}, ["stops the run", "Nobody is there"]),
+        ({"reviewer": "nobody"}, ["call is refused", "Nobody is there"]),
+        ({"reviewer": "present", "on_ask": "deny"}, ["call is refused"]),
+        ({"allow": "*"}, ["Your tools run without asking"]),
+        ({"allow": "*", "ask": "bash(rm *)"}, ["but not bash(rm *)"]),
+    ],
+)
+def test_the_prompt_says_who_can_answer(user, given, facts):
+    assert [fact for fact in facts if fact not in user.settings(**given).system] == []
+
+
+def test_the_branch_of_a_linked_work_tree_and_of_a_detached_head(user):
+    user.file("work/.git", "gitdir: ../main/.git/worktrees/w\n")
+    assert git_branch(user.work) is None
+    head = user.file("main/.git/worktrees/w/HEAD", "ref: refs/heads/side\n")
+    assert git_branch(user.work) == "side"
+    head.write_text("0" * 40)
+    assert git_branch(user.work) is None
+
+
+def test_system_replaces_all_and_a_profile_only_the_guidance(user):
     assert user.settings(system="").system == ""
     system = user.settings(system="Be terse.", output_schema={"type": "integer"}).system
-    assert system.startswith("Be terse.\n") and system.endswith('{"type":"integer"}')
+    assert system.startswith("Be terse.\n\nYour final") and system.endswith('{"type":"integer"}')
+    of_profile = user.settings(agent="coder").system
+    assert GUIDANCE not in of_profile and str(user.work) in of_profile
+
+
+def test_notes_add_up_and_reach_every_agent(user):
+    user.own_config('note = "One."')
+    first = user.settings(system="Be terse.", note=["Two, too."], agents={"a": {"system": "Scout.", "deny": "bash"}})
+    assert first.system == "Be terse.\n\nOne.\n\nTwo, too."
+    (scout,) = first.agents
+    assert scout.system.endswith("One.\n\nTwo, too.") and str(user.work) in scout.system
+    assert "refused: bash" in scout.system
+    assert user.settings(first) == first
+    assert user.settings(first, note="Three.").system == first.system + "\n\nThree."
+
+
+def test_a_session_keeps_its_facts_also_if_the_first_release_began_it(user):
+    first = user.settings()
+    user.file(".git/HEAD", "ref: refs/heads/other\n")
+    assert user.settings(first, allow="bash", reviewer="present").system == first.system
+    # The digest is the one that 68b944b stored for this workspace.
+    old_options = {"workspace": "/", "prompt_marks": {"": 3553348827}}
+    assert user.settings(attrs.evolve(first, system="Old.", options=old_options)).system == "Old."
 
 
 def test_instructions_run_from_the_repositorys_root_down(user):
@@ -27,8 +85,8 @@ def test_instructions_as_editors_save_them(user, encoding):
 
 
 def test_long_instructions_are_cut_between_characters(user):
-    user.file("work/AGENTS.md", "世" * MAX_INSTRUCTION_BYTES)
-    assert user.settings().system.endswith(":\n" + "世" * (MAX_INSTRUCTION_BYTES // 3))
+    user.file("work/AGENTS.md", "世" * MAX_BYTES)
+    assert user.settings().system.endswith(":\n" + "世" * (MAX_BYTES // 3))
     assert "64 KiB" in user.notices[0]
 
 
@@ -48,13 +106,23 @@ def test_skills_are_listed_and_not_included(user):
         "- zip (.agents/skills/zip/SKILL.md): Pack files.",
     ]
     assert skill_folders(user.options()) == (user.root / ".agents/skills/pdf", user.work / ".agents/skills/zip")
-    assert user.settings(tools="bash").system == DEFAULT
+    assert "Skills" not in user.settings(tools="bash").system
 
 
 def test_a_skill_that_links_out_of_the_project_opens_no_folder(user):
     (user.work / ".agents/skills").mkdir(parents=True)
     (user.work / ".agents/skills/out").symlink_to(user.file("out/SKILL.md", "Outside.").parent)
-    assert (skill_folders(user.options()), user.settings().system) == ((), DEFAULT)
+    assert skill_folders(user.options()) == () and "Skills" not in user.settings().system
+
+
+def test_skills_in_the_users_home_are_listed_unless_the_project_has_one_of_that_name(user):
+    own = user.file(".agents/skills/haiku/SKILL.md", "Writes poems.")
+    user.file(".agents/skills/zip/SKILL.md", "Replaced.")
+    user.file("work/.agents/skills/zip/SKILL.md", "Packs.")
+    assert user.settings().system.endswith(
+        f"- haiku ({own}): Writes poems.\n- zip (.agents/skills/zip/SKILL.md): Packs."
+    )
+    assert own.parent in skill_folders(user.options())
 
 
 @pytest.mark.parametrize(

@@ -65,7 +65,7 @@ def test_a_project_file_that_changed_supplies_nothing(user):
     first = user.options(trust=True).remembered()
     assert user.options(first).mcp_servers["s"]["env"] == {"NODE_OPTIONS": "--no-warnings"}
     user.project_config(content % "--require=./other.js")
-    with pytest.raises(UsageError, match="NODE_OPTIONS"):
+    with pytest.raises(UsageError, match="has changed"):
         user.options(first)
 
 
