@@ -6,7 +6,9 @@ from typing import NamedTuple
 from agentctl_core.effects import CallModel
 from agentctl_core.messages import Prompt, Reply, Results, ToolCall, ToolResult
 from agentctl_core.pieces import CallClosed, CallOpened, Delta, Failure, Metered, NativeBlock, Stopped
-from agentctl_core.wire import Decoder, Encoder, Endpoint
+from agentctl_core.wire.decoder import Decoder
+from agentctl_core.wire.encoder import Encoder
+from agentctl_core.wire.endpoint import Endpoint
 
 MODEL = "vendor/model"
 DONE = b"data: [DONE]\n\n"

@@ -1,15 +1,13 @@
 """From the bytes of a 2xx body to pieces."""
 
-from importlib import import_module
 from typing import Any
 
 from agentctl_core.pieces import Failure, Piece
 from agentctl_core.util.json import Json, strict_loads
 from agentctl_core.wire import limits
-from agentctl_core.wire.endpoint import DIALECTS
+from agentctl_core.wire.dialect import load
 from agentctl_core.wire.errors import excerpt, in_stream, is_error_report
 from agentctl_core.wire.fields import Garbled, Oversized, as_objects
-from agentctl_core.wire.reader import BaseReader
 from agentctl_core.wire.sse import BOM, Event, Framer
 
 _KEEP_ALIVES = ("ping", "keepalive", "keep-alive", "keep_alive", "heartbeat")
@@ -28,7 +26,7 @@ class Decoder:
 
     def __init__(self, dialect: str) -> None:
         self.events = 0  # so far, keep-alives aside
-        self._reader: BaseReader = import_module(f"{__package__}.{DIALECTS[dialect]}.reply").Reader()
+        self._reader = load(dialect).reader()
         self._framer = Framer(limits.MAX_EVENT_BYTES)
         self._plain: bytearray | None = None
         self._opening = b""

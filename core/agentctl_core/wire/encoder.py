@@ -1,7 +1,6 @@
 """From a `CallModel` to an HTTP request."""
 
 from collections.abc import Mapping
-from importlib import import_module
 from itertools import compress, count
 from operator import is_not
 from typing import Any
@@ -13,7 +12,8 @@ from agentctl_core.effects import CallModel
 from agentctl_core.messages import Message, Prompt, Reply
 from agentctl_core.settings import ToolSpec
 from agentctl_core.util.json import Json, dumps, loads
-from agentctl_core.wire.endpoint import DIALECTS, Endpoint, HttpRequest
+from agentctl_core.wire.dialect import load
+from agentctl_core.wire.endpoint import Endpoint, HttpRequest
 from agentctl_core.wire.fields import Garbled, as_object
 from agentctl_core.wire.writer import BaseWriter
 
@@ -23,7 +23,7 @@ class Encoder:
 
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
-        self._writer = _writer_class(endpoint.dialect)(endpoint)
+        self._writer = _writer(endpoint)
         self._history: _History | None = None
         self._tools: tuple[tuple[ToolSpec, ...], Fragment | None] | None = None
 
@@ -97,7 +97,7 @@ class _History:
 
 
 def models_request(endpoint: Endpoint, cursor: str | None = None) -> HttpRequest:
-    writer = _writer_class(endpoint.dialect)(endpoint)
+    writer = _writer(endpoint)
     return HttpRequest("GET", _url(endpoint, *writer.models_path(cursor)), _headers(writer, {}), b"")
 
 
@@ -105,15 +105,15 @@ def parse_models(dialect: str, body: bytes) -> tuple[list[str], str | None]:
     """The ids on one page of a model list, and the cursor of the next. Raises ValueError if it is no such list."""
     try:
         page = loads(body)
-        ids, cursor = _writer_class(dialect).read_models({"data": page} if isinstance(page, list) else as_object(page))
+        ids, cursor = load(dialect).writer.read_models({"data": page} if isinstance(page, list) else as_object(page))
     except (ValueError, KeyError, Garbled):
         raise ValueError("the reply is not a list of models") from None
     return [each for each in ids if each], cursor
 
 
-def _writer_class(dialect: str) -> type[BaseWriter]:
-    found: type[BaseWriter] = import_module(f"{__package__}.{DIALECTS[dialect]}.request").Writer
-    return found
+def _writer(endpoint: Endpoint) -> BaseWriter:
+    dialect = load(endpoint.dialect)
+    return dialect.writer(endpoint, dialect.subset)
 
 
 def _url(endpoint: Endpoint, path: str, query: dict[str, str]) -> str:

@@ -6,14 +6,6 @@ from typing import Any
 
 from attrs import frozen
 
-# Each dialect's name, and the stem of its two modules.
-DIALECTS = {
-    "openai-responses": "openai_responses",
-    "openai-chat": "openai_chat",
-    "anthropic": "anthropic",
-    "gemini": "gemini",
-}
-
 QUIRKS = {
     "max_tokens": "Chat: send the output limit as `max_tokens`, not `max_completion_tokens`.",
     "short_ids": "Chat: call ids must be exactly nine letters or digits.",

@@ -9,6 +9,7 @@ from agentctl_core.settings import ToolSpec
 from agentctl_core.util.json import Json
 from agentctl_core.wire.endpoint import Endpoint
 from agentctl_core.wire.fields import as_objects, as_text
+from agentctl_core.wire.schemas import Subset
 
 NO_TEXT = "(empty)"  # stands in where a provider rejects empty text
 SCHEMA_NAME = "answer"
@@ -20,7 +21,8 @@ class BaseWriter:
 
     CONVERSATION = "messages"
 
-    def __init__(self, endpoint: Endpoint) -> None:
+    def __init__(self, endpoint: Endpoint, subset: Subset) -> None:
+        self.subset = subset
         self.endpoint = endpoint
         self.quirks = endpoint.quirks
 

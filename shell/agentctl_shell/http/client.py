@@ -6,14 +6,24 @@ Requests go straight to a transport. Without an httpx client there is nothing to
 import asyncio
 import contextlib
 import functools
-import ipaddress
 import ssl
+import time
 import zlib
 from collections.abc import AsyncGenerator, Mapping
+from typing import Any
 
-from agentctl_core.wire import HttpRequest
-from agentctl_shell.http.transport import CONNECT_SECONDS, IDLE_SECONDS, MAX_IDLE_CONNECTIONS, DirectTransport
-from agentctl_shell.models.lean_httpx import httpx
+import httpx
+
+from agentctl_core.wire.endpoint import HttpRequest
+from agentctl_shell.http.proxy import proxy_for
+from agentctl_shell.http.transport import (
+    CONNECT_SECONDS,
+    IDLE_SECONDS,
+    MAX_IDLE_CONNECTIONS,
+    STALE_SECONDS,
+    DirectTransport,
+    keep_alive,
+)
 
 LINGER_SECONDS = 1.0  # how long a body may take to end after its last event, for its connection to be kept
 INFLATE_STEP_BYTES = 256 * 1024
@@ -38,18 +48,18 @@ class Network:
 
     def _find_route(self, address: str) -> tuple[httpx.URL, str | None]:
         try:
-            url = httpx.URL(address)
-        except (httpx.InvalidURL, UnicodeError) as error:
+            url, proxy = httpx.URL(address), proxy_for(address, self._env)
+        except (httpx.InvalidURL, ValueError) as error:
             raise httpx.LocalProtocolError(str(error)) from error
-        return url, proxy_for(url, self._env)
+        return url, proxy
 
-    async def send(self, request: HttpRequest, *, direct: bool = False) -> httpx.Response:
+    async def send(self, request: HttpRequest) -> httpx.Response:
         """The response, with its body unread. Raises httpx.RequestError."""
         url, proxy = self._route(request.url)
         headers = {"user-agent": "agentctl", "accept-encoding": "gzip"}
         headers.update((name.lower(), value) for name, value in dict(request.headers).items())
         outgoing = httpx.Request(request.method, url, headers=headers, content=request.body or None)
-        if direct or not proxy:
+        if not proxy:
             return await self._direct.handle_async_request(outgoing)
         if proxy not in self._proxied:
             self._proxied[proxy] = self._proxy_transport(proxy)
@@ -85,14 +95,18 @@ class Network:
 async def _send_by_proxy(transport: httpx.AsyncBaseTransport, request: httpx.Request) -> httpx.Response:
     steps: list[str] = []
 
-    async def trace(step: str, details: object) -> None:
+    async def trace(step: str, details: Mapping[str, Any]) -> None:
         steps.append(step)
+        if step.endswith("connect_tcp.complete"):  # httpx does not pass socket options on to a proxy's connections.
+            keep_alive(details["return_value"].get_extra_info("socket"))
 
     request.extensions = {"timeout": {"connect": CONNECT_SECONDS}, "trace": trace}
+    sent = time.monotonic()
     try:
         return await transport.handle_async_request(request)
     except (httpx.RemoteProtocolError, httpx.ReadError, httpx.WriteError):
-        if any("connect_tcp" in step for step in steps):  # if not, a kept connection had gone stale
+        was_kept = not any("connect_tcp" in step for step in steps)
+        if not was_kept or time.monotonic() - sent > STALE_SECONDS:
             raise
     return await transport.handle_async_request(request)
 
@@ -146,26 +160,10 @@ def _tls_context(env: Mapping[str, str]) -> ssl.SSLContext:
     variable = next((name for name in CA_FILE_VARIABLES if env.get(name)), None)
     file, folder = env[variable] if variable else None, env.get("SSL_CERT_DIR") or None
     if not file and not folder:
-        return httpx.create_ssl_context(trust_env=False)
+        import truststore
+
+        return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     try:
         return ssl.create_default_context(cafile=file, capath=folder)
     except OSError as error:
         raise BadSetting(f"{variable} names {file}, which is not a readable PEM file ({error})") from None
-
-
-def proxy_for(url: httpx.URL, env: Mapping[str, str]) -> str | None:
-    def setting(name: str) -> str:
-        return env.get(name, env.get(name.upper(), "")).strip()
-
-    proxy = setting(f"{url.scheme}_proxy") or setting("all_proxy")
-    exempt = setting("no_proxy").lower().replace(",", " ").split()
-    return proxy if proxy and not any(_covers(entry, url) for entry in exempt) else None
-
-
-def _covers(entry: str, url: httpx.URL) -> bool:
-    """Whether an entry of NO_PROXY (*, a domain, an address or a range, perhaps with a port) covers the URL."""
-    entry = entry.removesuffix(f":{url.port or (443 if url.scheme == 'https' else 80)}").strip("[]")
-    try:
-        return ipaddress.ip_address(url.host) in ipaddress.ip_network(entry, strict=False)
-    except ValueError:
-        return entry == "*" or f".{url.host}".endswith("." + entry.lstrip("*."))

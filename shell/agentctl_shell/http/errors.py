@@ -4,10 +4,10 @@ import ssl
 from collections.abc import Iterator
 
 import attrs
+import httpx
 
 from agentctl_core.pieces import ErrorKind, Failure
 from agentctl_shell.http.client import BadSetting
-from agentctl_shell.models.lean_httpx import httpx
 
 FAULTS = (httpx.RequestError, OSError)  # TimeoutError is an OSError
 

@@ -6,21 +6,35 @@ This one hands over all that has arrived as one bytes object.
 
 import asyncio
 import re
+import socket
 import ssl
+import time
 from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
 from typing import cast
 
 import httptools
+import httpx
 
-from agentctl_shell.models.lean_httpx import httpx
+from agentctl_shell.http.patience import Patience
 
 CONNECT_SECONDS = 30.0
 IDLE_SECONDS = 60.0  # routers forget a quiet connection without telling either end
+STALE_SECONDS = 2.0  # a kept connection that fails later than this may have delivered its request
 MAX_IDLE_CONNECTIONS = 32  # for each origin
 MAX_HEAD_BYTES = 256 * 1024
 MAX_UNREAD_BYTES = 256 * 1024  # beyond this the socket is left unread, and the server waits
 
 _Origin = tuple[str, str, int]  # scheme, host, port
+
+
+def keep_alive(connection: socket.socket) -> None:
+    """Have TCP probe a quiet connection, or a router may drop it while a model thinks."""
+    idle = "TCP_KEEPIDLE" if hasattr(socket, "TCP_KEEPIDLE") else "TCP_KEEPALIVE"  # as macOS calls it
+    with suppress(OSError):  # The connection may be gone already.
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        for name, value in ((idle, 60), ("TCP_KEEPINTVL", 60), ("TCP_KEEPCNT", 5)):
+            connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
 
 
 class _Exchange(httpx.AsyncByteStream):
@@ -145,6 +159,7 @@ class _Connection(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.socket = cast(asyncio.Transport, transport)  # asyncio has set TCP_NODELAY
+        keep_alive(transport.get_extra_info("socket"))
         self._everyone.add(self)
 
     def send(self, message: bytes) -> _Exchange:
@@ -193,11 +208,11 @@ class DirectTransport(httpx.AsyncBaseTransport):
         url, message = request.url, _serialise(request)
         origin = (url.scheme, url.raw_host.decode(), url.port or (443 if url.scheme == "https" else 80))
         if connection := self._take_idle(origin):
-            exchange = connection.send(message)
+            exchange, sent = connection.send(message), time.monotonic()
             try:
                 return await _response_of(exchange)
             except httpx.ReadError:
-                if exchange.began:  # if not, the server had already dropped the connection
+                if exchange.began or time.monotonic() - sent > STALE_SECONDS:
                     raise
         return await _response_of((await self._connect(origin)).send(message))
 
@@ -214,7 +229,7 @@ class DirectTransport(httpx.AsyncBaseTransport):
         scheme, host, port = origin
         tls = self._tls() if scheme == "https" else None
         try:
-            async with asyncio.timeout(CONNECT_SECONDS):
+            async with Patience(CONNECT_SECONDS):
                 _, connection = await asyncio.get_running_loop().create_connection(
                     lambda: _Connection(self._idle[origin], self._connections),
                     host,

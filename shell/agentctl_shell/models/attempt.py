@@ -1,16 +1,19 @@
 """One request and its reply, from the socket to pieces."""
 
-import asyncio
 import time
 from collections.abc import AsyncGenerator
 
+import httpx
+
 from agentctl_core.effects import CallModel
 from agentctl_core.pieces import Failure, Piece
-from agentctl_core.wire import Decoder, HttpRequest, classify
+from agentctl_core.wire.decoder import Decoder
+from agentctl_core.wire.endpoint import HttpRequest
+from agentctl_core.wire.errors import classify
 from agentctl_core.wire.limits import MAX_ERROR_BYTES
 from agentctl_shell.http.client import Body, Network, drop, read_at_most, read_body
 from agentctl_shell.http.errors import FAULTS, network_failure, not_found_failure, redirect_failure
-from agentctl_shell.models.lean_httpx import httpx
+from agentctl_shell.http.patience import Patience
 from agentctl_shell.redaction import Redactor
 
 ERROR_BODY_SECONDS = 5.0
@@ -19,18 +22,16 @@ Read = tuple[list[Piece], bytes]  # what one network read decoded to, and its by
 
 
 async def attempt(
-    network: Network, redactor: Redactor, dialect: str, http: HttpRequest, request: CallModel, *, direct: bool
+    network: Network, redactor: Redactor, dialect: str, http: HttpRequest, request: CallModel
 ) -> AsyncGenerator[Read, None]:
     """The last piece of the last read is a Stopped or a Failure."""
-    decoder, clock = Decoder(dialect), asyncio.get_running_loop().time
-    patience, asked = request.idle_timeout, clock()
+    decoder, patience = Decoder(dialect), Patience(request.idle_timeout)
     try:
-        async with asyncio.timeout(patience):
-            response = await network.send(http, direct=direct)
+        async with patience:
+            response = await network.send(http)
     except FAULTS as error:
         yield [network_failure(error, http.url, idle_timeout=request.idle_timeout)], b""
         return
-    patience -= clock() - asked
     body, hang_up = read_body(response), True
     try:
         if not response.is_success:
@@ -38,16 +39,16 @@ async def attempt(
             yield [not_found_failure(failure, http.url) if response.status_code == 404 else failure], raw
             return
         while not decoder.done:
-            asked, events, fault = clock(), decoder.events, None
+            events, fault = decoder.events, None
             try:
-                async with asyncio.timeout(patience):  # only time spent waiting counts, not the consumer's
+                async with patience:  # only time spent waiting counts, not the consumer's
                     data = await anext(body, None)
             except FAULTS as error:
                 data, fault = None, error
             pieces = decoder.close() if data is None else decoder.feed(data)
-            progressed = request.stream and decoder.events > events
-            patience = request.idle_timeout if progressed else patience - (clock() - asked)
-            if patience <= 0 and not decoder.done:  # a flood of keep-alives never leaves the read waiting
+            if request.stream and decoder.events > events:
+                patience.left = request.idle_timeout
+            if patience.left <= 0 and not decoder.done:  # a flood of keep-alives never leaves the read waiting
                 pieces, fault = pieces + decoder.close(), TimeoutError()
             if fault and isinstance(last := pieces[-1], Failure) and last.broke_stream:
                 pieces[-1] = network_failure(
@@ -68,7 +69,7 @@ async def rejection(response: httpx.Response, body: Body, url: str, redactor: Re
         return redirect_failure(response, url), b""
     received = bytearray()
     try:
-        async with asyncio.timeout(ERROR_BODY_SECONDS):
+        async with Patience(ERROR_BODY_SECONDS):
             await read_at_most(body, MAX_ERROR_BYTES, received)
     except FAULTS:
         pass  # the status says enough

@@ -3,8 +3,10 @@
 import contextlib
 import hashlib
 import os
-import tempfile
+import re
 from pathlib import Path
+
+from agentctl_shell import disk
 
 MAX_REPLY_BYTES = 16 * 1024 * 1024
 MAX_CACHE_BYTES = 256 * 1024 * 1024
@@ -30,17 +32,13 @@ class ReplyCache:
     def store(self, body: bytes) -> None:
         folder = self._path.parent
         with contextlib.suppress(OSError):
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            descriptor, draft = tempfile.mkstemp(dir=folder, prefix="draft-")
-            with open(descriptor, "wb") as file:
-                file.write(hashlib.sha256(body).digest() + body)
-            os.replace(draft, self._path)
+            disk.put_file(self._path, hashlib.sha256(body).digest() + body, durably=False)
             _evict(folder)
 
 
 def _evict(folder: Path) -> None:
     """Removes the replies that were used longest ago."""
-    ours = (entry for entry in os.scandir(folder) if len(entry.name) == 64 or entry.name.startswith("draft-"))
+    ours = (entry for entry in os.scandir(folder) if re.search(r"[0-9a-f]{64}|^draft-|\.part$", entry.name))
     size = 0
     for count, entry in enumerate(sorted(ours, key=lambda entry: entry.stat().st_mtime_ns, reverse=True), 1):
         size += entry.stat().st_size

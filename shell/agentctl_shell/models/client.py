@@ -13,10 +13,13 @@ from attrs import astuple, evolve
 from agentctl_core.effects import CallModel
 from agentctl_core.pieces import Failure, Metered, Piece, Stopped
 from agentctl_core.util.json import Json
-from agentctl_core.wire import Decoder, Encoder, Endpoint, HttpRequest, models_request, parse_models
+from agentctl_core.wire.decoder import Decoder
+from agentctl_core.wire.encoder import Encoder, models_request, parse_models
+from agentctl_core.wire.endpoint import Endpoint, HttpRequest
 from agentctl_shell.errors import AgentctlError, Unavailable
 from agentctl_shell.http.client import Network, drop, read_at_most, read_body
 from agentctl_shell.http.errors import FAULTS, network_failure, shown_url, with_remedy
+from agentctl_shell.http.patience import Patience
 from agentctl_shell.models import prices as price_list
 from agentctl_shell.models.attempt import attempt, rejection
 from agentctl_shell.models.cache import MAX_REPLY_BYTES, ReplyCache
@@ -94,7 +97,7 @@ class ModelClient:
         endpoint = self._endpoint(model)
         if endpoint.base_url:
             return
-        from agentctl_shell.models.local import serve
+        from agentctl_shell.models.local.serve import serve
 
         async with self._starting:
             if model not in self._local_windows:
@@ -150,7 +153,7 @@ class ModelClient:
                 )
                 return
         http, body = self._encoder(model, request.conversation).encode(request), bytearray()
-        reads = attempt(self._network, self._redactor, dialect, http, request, direct=is_local(model))
+        reads = attempt(self._network, self._redactor, dialect, http, request)
         async with aclosing(reads):
             async for pieces, raw in reads:
                 if Metered in map(type, pieces):
@@ -199,7 +202,7 @@ class ModelClient:
 
     async def _fetch(self, http: HttpRequest, provider: str) -> bytes:
         try:
-            async with asyncio.timeout(LIST_SECONDS):
+            async with Patience(LIST_SECONDS):
                 response = await self._network.send(http)
                 body, page = read_body(response), bytearray()
                 try:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 from agentctl_core.util.json import Json
 from agentctl_core.wire.endpoint import Endpoint
@@ -131,19 +131,21 @@ def _unknown(provider: str, known: list[str]) -> str:
 
 def _base_url(provider: str, preset: Preset, given: str | None, env: Env) -> str:
     if given:
-        return _checked_url(given.strip(), f"The base URL of {provider}")
+        checked_url(given.strip(), f"The base URL of {provider}")
+        return given.strip()
     if url := env.get(preset.url_env, "").strip().rstrip("/"):
         if preset.self_hosted and "://" not in url:  # OLLAMA_HOST is HOST or HOST:PORT
             url = f"http://{url}" if re.search(r":\d+$", url) else f"http://{url}:{urlsplit(preset.base_url).port}"
         suffix = "" if re.search(r"/v1\w*$", url) else preset.url_suffix
-        return _checked_url(url + suffix, preset.url_env)
+        checked_url(url + suffix, preset.url_env)
+        return url + suffix
     if not preset.base_url:
         remedy = f"set {preset.url_env}" if preset.url_env else f"add base_url to [providers.{provider}]"
         raise UsageError(f"{provider} has no base URL: {remedy}, or pass --base-url.")
     return preset.base_url
 
 
-def _checked_url(url: str, what: str) -> str:
+def checked_url(url: str, what: str) -> SplitResult:
     if re.match(r"[^/]*(//)?[^/]*@", url):
         raise UsageError(f"{what} holds a user name or password, which would be stored. Send it in a header instead.")
     try:
@@ -153,7 +155,7 @@ def _checked_url(url: str, what: str) -> str:
         valid = False
     if not valid or not url.isprintable() or " " in url or "#" in url:
         raise UsageError(f"{what} is {url!r}. Give an http or https URL, such as http://localhost:8080/v1.")
-    return url
+    return parts
 
 
 def _expanded(templates: Json, provider: str, env: Env) -> dict[str, str]:

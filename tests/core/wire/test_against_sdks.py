@@ -13,7 +13,9 @@ import typing_extensions
 
 from agentctl_core.messages import Image, Prompt, Reply, Results, ToolCall, ToolResult
 from agentctl_core.settings import ToolSpec
-from agentctl_core.wire import DIALECTS, Encoder, Endpoint, models_request
+from agentctl_core.wire.dialect import DIALECTS
+from agentctl_core.wire.encoder import Encoder, models_request
+from agentctl_core.wire.endpoint import Endpoint
 from support.streams import TURNS, decode, request, sent
 
 pytestmark = pytest.mark.filterwarnings("error:.*is not a valid")  # how Google's SDK reports an unknown enum value

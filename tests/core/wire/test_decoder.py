@@ -14,7 +14,9 @@ from hypothesis import strategies as st
 
 from agentctl_core.pieces import CallClosed, CallOpened, Delta, Failure
 from agentctl_core.util.json import dumps
-from agentctl_core.wire import DIALECTS, Decoder, limits
+from agentctl_core.wire import limits
+from agentctl_core.wire.decoder import Decoder
+from agentctl_core.wire.dialect import DIALECTS
 from support.streams import (
     DONE,
     TURNS,
@@ -145,9 +147,9 @@ def test_a_reply_over_a_limit_fails_for_good(monkeypatch, limit, value, events):
 
 
 def test_only_the_dialect_in_use_is_imported():
-    code = "import sys; from agentctl_core.wire import *; Decoder('gemini'); print(*sys.modules)"
+    code = "import sys; from agentctl_core.wire.decoder import Decoder; Decoder('gemini'); print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert [name for name in modules if name.endswith((".reply", ".request"))] == ["agentctl_core.wire.gemini.reply"]
+    assert [name for name in modules if name.endswith(".reply")] == ["agentctl_core.wire.gemini.reply"]
 
 
 def nested(depth):

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 
 from agentctl_core.messages import Prompt, Reply, Results, ToolCall, ToolResult
 from agentctl_core.settings import ToolSpec
-from agentctl_core.wire import DIALECTS, Encoder, Endpoint, models_request, parse_models
-from agentctl_core.wire.schemas import suits_anthropic, suits_gemini, suits_openai
+from agentctl_core.wire.dialect import DIALECTS, load
+from agentctl_core.wire.encoder import Encoder, models_request, parse_models
+from agentctl_core.wire.endpoint import Endpoint
 from support.streams import TURNS, answered, decode, request, sent
 
 dialects = pytest.mark.parametrize("dialect", DIALECTS)
@@ -134,7 +135,11 @@ def closed(**properties):
     ],
 )
 def test_which_schemas_a_provider_can_enforce(schema, openai, anthropic, gemini):
-    assert (suits_openai(schema), suits_anthropic(schema), suits_gemini(schema)) == (openai, anthropic, gemini)
+    assert (
+        load("openai-chat").subset.holds(schema),
+        load("anthropic").subset.holds(schema),
+        load("gemini").subset.holds(schema),
+    ) == (openai, anthropic, gemini)
 
 
 def test_a_schema_is_left_out_where_it_would_rule_out_calls():

@@ -2,8 +2,7 @@ import json
 
 import pytest
 
-from agentctl_core.wire import classify
-from agentctl_core.wire.errors import in_stream
+from agentctl_core.wire.errors import classify, in_stream
 
 
 def failure(status, error, now=0, **headers):

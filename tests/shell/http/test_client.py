@@ -1,12 +1,30 @@
 import asyncio
+import socket
 import ssl
 
-import httpx
 import pytest
 import trustme
 
-from agentctl_shell.http.client import proxy_for
-from support.raw_http import HANG_UP, HEAD, KEY, Server, answer, ask, chunk, client, in_loop, say, text_of, whole
+from agentctl_core.pieces import Stopped
+from agentctl_shell.http import proxy as proxy_module
+from agentctl_shell.http.proxy import proxy_for
+from support.raw_http import (
+    HANG_UP,
+    HEAD,
+    KEY,
+    LAST_CHUNK,
+    Server,
+    answer,
+    ask,
+    chunk,
+    client,
+    ending,
+    in_loop,
+    pieces_of,
+    say,
+    text_of,
+    whole,
+)
 
 
 @pytest.fixture
@@ -20,6 +38,12 @@ def authority(tmp_path):
         return context
 
     return str(tmp_path / "ca.pem"), server_context
+
+
+@pytest.fixture
+def far(monkeypatch):
+    """The servers here pass for other machines, which a proxy may reach."""
+    monkeypatch.setattr(proxy_module, "is_loopback", lambda host: False)
 
 
 class Tunnel(Server):
@@ -57,7 +81,7 @@ async def test_tls_with_a_private_authority(authority, variable):
 @pytest.mark.parametrize("proxied", [False, True])
 @pytest.mark.parametrize(("trusted", "name"), [(False, "127.0.0.1"), (True, "other.test")])
 @in_loop
-async def test_a_bad_certificate_is_final(authority, trusted, name, proxied):
+async def test_a_bad_certificate_is_final(far, authority, trusted, name, proxied):
     pem, context = authority
     async with Server(answer("a"), tls=context(name)) as server, Tunnel(server) as proxy:
         env = {"SSL_CERT_FILE": pem * trusted, "HTTPS_PROXY": f"127.0.0.1:{proxy.port}" * proxied}
@@ -72,14 +96,14 @@ async def test_a_bad_certificate_is_final(authority, trusted, name, proxied):
     [("SSL_CERT_FILE", "/no/such.pem"), ("SSL_CERT_FILE", __file__), ("HTTPS_PROXY", "ftp://me:hunter2@127.0.0.1")],
 )
 @in_loop
-async def test_a_bad_variable_is_named(authority, variable, value):
+async def test_a_bad_variable_is_named(far, authority, variable, value):
     async with Server(answer("a"), tls=authority[1]()) as server, client(server.url, env={variable: value}) as models:
         (failure,) = await ask(models)
     assert not failure.retryable and variable in failure.message and "hunter2" not in failure.message
 
 
 @in_loop
-async def test_https_goes_through_a_tunnel_that_is_kept_and_reopened(authority):
+async def test_https_goes_through_a_tunnel_that_is_kept_and_reopened(far, authority):
     pem, context = authority
     async with Server(answer("a"), [HANG_UP], answer("b"), tls=context()) as server, Tunnel(server) as proxy:
         env = {"SSL_CERT_FILE": pem, "https_proxy": f"http://me:pw@127.0.0.1:{proxy.port}"}
@@ -93,7 +117,7 @@ async def test_https_goes_through_a_tunnel_that_is_kept_and_reopened(authority):
 
 
 @in_loop
-async def test_a_proxy_that_refuses(authority):
+async def test_a_proxy_that_refuses(far, authority):
     async with (
         Server(answer("a"), tls=authority[1]()) as server,
         Server(whole(b"", 407)) as proxy,
@@ -105,7 +129,7 @@ async def test_a_proxy_that_refuses(authority):
 
 @pytest.mark.parametrize(("no_proxy", "who"), [("", "proxy"), ("example.test, 127.0.0.1", "server")])
 @in_loop
-async def test_plain_http_and_no_proxy(no_proxy, who):
+async def test_plain_http_and_no_proxy(far, no_proxy, who):
     async with (
         Server(answer("server")) as server,
         Server(answer("proxy")) as proxy,
@@ -126,10 +150,52 @@ async def test_plain_http_and_no_proxy(no_proxy, who):
         ("a.test:8443", "a.test", False),
         ("10.0.0.0/8", "10.1.2.3", True),
         ("10.0.0.0/8", "11.1.2.3", False),
-        ("::1", "[::1]:8080", True),
-        ("[::1]:8080", "[::1]:8080", True),
+        ("fd00::1", "[fd00::1]:8080", True),
+        ("[fd00::1]:8080", "[fd00::1]:8080", True),
+        *(("", host, True) for host in ("LocalHost.", "a.localhost", "127.9.9.9", "127.1", "0.0.0.0:1", "[::1]")),
+        ("", "[::ffff:127.0.0.1]", True),
+        *(("", host, False) for host in ("localhost.test", "notlocalhost", "127.0.0.1.test", "128.0.0.1")),
     ],
 )
 def test_no_proxy_entries(no_proxy, host, exempt):
-    proxy = proxy_for(httpx.URL(f"https://{host}/v1"), {"HTTPS_PROXY": "p", "no_proxy": no_proxy})
+    proxy = proxy_for(f"https://{host}/v1", {"HTTPS_PROXY": "p", "no_proxy": no_proxy})
     assert proxy == (None if exempt else "p")
+
+
+@in_loop
+async def test_a_server_on_this_machine_is_reached_directly():
+    async with Server(answer("server")) as server, Server(answer("proxy")) as proxy:
+        env = {"HTTP_PROXY": proxy.url, "ALL_PROXY": proxy.url}
+        async with client(server.url, env=env) as models:
+            assert text_of(await ask(models)) == "server"
+
+
+@pytest.mark.parametrize("proxied", [False, True])
+@in_loop
+async def test_tcp_probes_a_quiet_connection(far, monkeypatch, proxied):
+    options, real = [], socket.socket.setsockopt
+    async with Server(answer("a")) as server, client(server.url, env={"HTTP_PROXY": server.url * proxied}) as models:
+        monkeypatch.setattr(socket.socket, "setsockopt", lambda *all: options.append(all[1:]) or real(*all))
+        assert text_of(await ask(models)) == "a"
+    assert {(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1), (socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 60)} <= {*options}
+
+
+@in_loop
+async def test_a_kept_connection_that_fails_late_is_not_tried_again_in_silence(monkeypatch):
+    monkeypatch.setattr("agentctl_shell.http.transport.STALE_SECONDS", 0)
+    async with Server(answer("a"), [HANG_UP], answer("b")) as server, client(server.url) as models:
+        await ask(models)
+        (failure,) = await ask(models)
+    assert (failure.kind, failure.retryable, len(server.heads)) == ("network", True, 2)
+
+
+@in_loop
+async def test_a_reply_that_came_during_a_suspension_has_not_timed_out(monkeypatch):
+    async def suspend():
+        loop = asyncio.get_running_loop()
+        monkeypatch.setattr(loop, "time", lambda real=loop.time: real() + 20)
+        for _ in range(10):  # Timers get their turn before the rest is read.
+            await asyncio.sleep(0)
+
+    script = [HEAD + chunk(say("a")), suspend, chunk(ending()) + LAST_CHUNK]
+    assert (await pieces_of(*script, idle_timeout=10))[-1] == Stopped("end_turn")

@@ -6,7 +6,8 @@ import pytest
 
 from agentctl_core.pieces import Metered, Usage
 from agentctl_shell.errors import AgentctlError, Unavailable
-from agentctl_shell.models import cache, local, prices
+from agentctl_shell.models import cache, prices
+from agentctl_shell.models.local.server import LocalServer
 from agentctl_shell.models.presets import PRESETS
 from support.raw_http import (
     HANG_UP,
@@ -99,10 +100,10 @@ async def test_a_local_server_starts_once_is_free_and_stops_with_the_client(monk
     async def serve(model, env, notify):
         log.append(model)
         async with Server(answer("local-server-key")) as server:
-            yield local.LocalServer(server.url, "local-server-key", 4096)
+            yield LocalServer(server.url, "local-server-key", 4096)
         log.append("stopped")
 
-    monkeypatch.setattr(local, "serve", serve)
+    monkeypatch.setattr("agentctl_shell.models.local.serve.serve", serve)
     async with Server(answer("proxy")) as proxy, client(None, "local", {"HTTP_PROXY": proxy.url}) as models:
         assert models.has_price("local/a/b.gguf") and not log
         first, second = await asyncio.gather(ask(models, "local/a/b.gguf"), ask(models, "local/a/b.gguf"))

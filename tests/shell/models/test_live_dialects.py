@@ -10,7 +10,7 @@ from agentctl_core.effects import CallModel
 from agentctl_core.messages import Prompt, Reply, Results, ToolCall, ToolResult
 from agentctl_core.pieces import CallClosed, CallOpened, Metered, NativeBlock, Stopped
 from agentctl_core.settings import ToolSpec
-from agentctl_shell.models.local import serve
+from agentctl_shell.models.local.serve import serve
 from support.raw_http import client, text_of
 
 pytestmark = pytest.mark.service

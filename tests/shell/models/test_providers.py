@@ -1,7 +1,8 @@
 import pytest
 from attrs import evolve
 
-from agentctl_core.wire import DIALECTS, QUIRKS, Endpoint
+from agentctl_core.wire.dialect import DIALECTS, all_quirks
+from agentctl_core.wire.endpoint import Endpoint
 from agentctl_shell.errors import UsageError
 from agentctl_shell.models.presets import PRESETS
 from agentctl_shell.models.providers import default_model, resolve, secrets
@@ -24,7 +25,7 @@ def endpoint(model, base_url=None, providers=None, **env):
 
 
 def test_presets_name_real_dialects_and_quirks():
-    assert all(preset.dialect in DIALECTS and set(preset.quirks) <= set(QUIRKS) for preset in PRESETS.values())
+    assert all(preset.dialect in DIALECTS and set(preset.quirks) <= set(all_quirks()) for preset in PRESETS.values())
 
 
 def test_the_default_model_follows_the_key_that_is_set():
@@ -110,4 +111,4 @@ def test_the_manual_lists_every_preset_and_quirk(pytestconfig):
     for name, preset in PRESETS.items():
         row = next(line for line in lines if line.startswith(f"| `{name}` |"))
         assert all(fact in row for fact in (*preset.key_env, preset.url_env, preset.base_url, preset.default_model))
-    assert [quirk for quirk in QUIRKS if not any(line.startswith(f"| `{quirk}` |") for line in lines)] == []
+    assert [quirk for quirk in all_quirks() if not any(line.startswith(f"| `{quirk}` |") for line in lines)] == []

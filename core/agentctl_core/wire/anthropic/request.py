@@ -7,6 +7,7 @@ from agentctl_core.messages import Image, Prompt, Reply, Results, ToolCall, Tool
 from agentctl_core.settings import ToolSpec
 from agentctl_core.util.json import Json
 from agentctl_core.wire.fields import as_objects, as_text
+from agentctl_core.wire.schemas import KEYWORDS, Subset, bare, is_closed, is_finite, nodes
 from agentctl_core.wire.writer import (
     GO_ON,
     NO_TEXT,
@@ -23,6 +24,10 @@ DEFAULT_MAX_TOKENS = 32_000  # the field is required, and every current model al
 
 _CACHE = {"type": "ephemeral"}
 _BEFORE_ADAPTIVE_THINKING = r"claude-3|claude-[a-z]+-4(-[0-5])?(-\d{8}|@|$)"
+
+QUIRKS = {
+    "no_cache_control": "Leave out `cache_control`.",
+}
 
 
 class Writer(BaseWriter):
@@ -53,7 +58,7 @@ class Writer(BaseWriter):
             "cache_control": cache,  # marks the end of the conversation, wherever that is
             "temperature": request.temperature if self._takes_temperature(model) else None,
             "thinking": _thinking(model, effort),
-            "output_config": present(effort=level, format=_format(request.output_schema)) or None,
+            "output_config": present(effort=level, format=_format(request.output_schema, self.subset)) or None,
             "tool_choice": {"type": "none"} if request.tools and not request.allow_tools else None,
         }
 
@@ -102,12 +107,8 @@ def _thinking(model: str, effort: str | None) -> Json | None:
     return {"type": "disabled"} if effort == "none" else {"type": "adaptive", "display": "summarized"}
 
 
-def _format(schema: Json | None) -> Json | None:
-    if schema is None:
-        return None
-    from agentctl_core.wire.schemas import bare, suits_anthropic
-
-    return {"type": "json_schema", "schema": bare(schema)} if suits_anthropic(schema) else None
+def _format(schema: Json | None, subset: Subset) -> Json | None:
+    return {"type": "json_schema", "schema": bare(schema)} if schema is not None and subset.holds(schema) else None
 
 
 def _is_accepted(block: Json) -> bool:
@@ -138,3 +139,24 @@ def _result(call: ToolCall, result: ToolResult) -> Json:
     words = result.output if result.output.strip() else NO_TEXT
     content = _text(result.output) + _images(result.images) if result.images else words
     return present(type="tool_result", tool_use_id=_id(call), content=content, is_error=result.is_error or None)
+
+
+def _is_compiled(node: Json) -> bool:
+    parts = node.get("allOf", ())
+    return (
+        node.get("minItems", 0) in (0, 1)
+        and not ("anyOf" in node and node.keys() & {"type", "properties"})
+        and not any(isinstance(value, dict | list) for value in node.get("enum", ()))
+        and not (len(parts) > 1 and any(isinstance(p, dict) and p.keys() & {"$ref", "anyOf", "allOf"} for p in parts))
+    )
+
+
+def _is_small(schema: Json) -> bool:
+    optional = sum(
+        name not in node.get("required", ()) for node in nodes(schema) for name in node.get("properties", ())
+    )
+    unions = sum("anyOf" in node or isinstance(node.get("type"), list) for node in nodes(schema))
+    return optional <= 24 and unions <= 16 and is_finite(schema)
+
+
+SUBSET = Subset(KEYWORDS | {"const", "allOf", "minItems"}, whole=_is_small, each=(is_closed, _is_compiled))

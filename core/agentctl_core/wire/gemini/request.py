@@ -8,9 +8,11 @@ from agentctl_core.messages import Image, Message, Prompt, Reply, Results, ToolC
 from agentctl_core.settings import ToolSpec
 from agentctl_core.util.json import Json
 from agentctl_core.wire.fields import as_objects, as_text
+from agentctl_core.wire.schemas import BOUNDS, KEYWORDS, Subset, bare, is_finite
 from agentctl_core.wire.writer import GO_ON, NO_TEXT, BaseWriter, model_id, object_schema, present, with_calls
 
 SKIP_SIGNATURE = "skip_thought_signature_validator"  # vouches for a call that this model did not make
+SUBSET = Subset(KEYWORDS | BOUNDS | {"prefixItems", "oneOf"}, whole=is_finite)
 
 _BUDGETS = {"minimal": 512, "low": 2048, "medium": 8192}  # for models that know no levels
 _HIGHEST_BUDGET = 24_576
@@ -44,7 +46,7 @@ class Writer(BaseWriter):
             maxOutputTokens=request.max_output_tokens,
             temperature=request.temperature,
             thinkingConfig=_thinking(request),
-            **_format(request),
+            **_format(request, self.subset),
         )
         forbidden = request.tools and not request.allow_tools
         return {
@@ -113,13 +115,11 @@ def _thinking(request: CallModel) -> Json | None:
     return {"includeThoughts": True, "thinkingLevel": {"none": "minimal", "max": "xhigh"}.get(effort, effort).upper()}
 
 
-def _format(request: CallModel) -> Json:
+def _format(request: CallModel, subset: Subset) -> Json:
     schema = request.output_schema
     if schema is None or (request.tools and _is_early(request)):
         return {}
-    from agentctl_core.wire.schemas import bare, suits_gemini
-
-    return {"responseMimeType": "application/json", "responseJsonSchema": bare(schema)} if suits_gemini(schema) else {}
+    return {"responseMimeType": "application/json", "responseJsonSchema": bare(schema)} if subset.holds(schema) else {}
 
 
 def _text(text: str) -> list[Json]:

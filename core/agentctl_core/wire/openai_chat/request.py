@@ -4,6 +4,7 @@ from agentctl_core.effects import CallModel
 from agentctl_core.messages import Image, Prompt, Reply, Results, ToolCall
 from agentctl_core.settings import ToolSpec
 from agentctl_core.util.json import Json, dumps
+from agentctl_core.wire.schemas import Subset, bare, has_object_root
 from agentctl_core.wire.writer import (
     NO_TEXT,
     SCHEMA_NAME,
@@ -20,6 +21,18 @@ from agentctl_core.wire.writer import (
 _JOINED_FIELDS = ("reasoning_content", "reasoning", "reasoning_text", "reasoning_details", "thinking")
 _OPAQUE_FIELDS = ("extra_content", "reasoning_opaque")
 
+QUIRKS = {
+    "max_tokens": "Send the output limit as `max_tokens`, not `max_completion_tokens`.",
+    "short_ids": "Call ids must be exactly nine letters or digits.",
+    "no_stream_options": "Leave out `stream_options`.",
+    "echo_reasoning": "Every assistant message carries `reasoning_content`, even if empty.",
+    "no_reasoning_echo": "Send no reasoning fields back, as unknown message fields are rejected.",
+    "assistant_after_tool": "Put an assistant message between a tool result and a user message.",
+    "cache_key": "Send `prompt_cache_key`.",
+    "schema_with_tools": "An output schema can be sent together with tools.",
+    "no_schema": "Never send an output schema, as `json_schema` is rejected.",
+}
+
 
 class Writer(BaseWriter):
     def path(self, request: CallModel) -> tuple[str, dict[str, str]]:
@@ -35,7 +48,7 @@ class Writer(BaseWriter):
             "temperature": request.temperature,
             "reasoning_effort": request.effort,
             "tool_choice": "none" if request.tools and not request.allow_tools else None,
-            "response_format": _response_format(request, self.quirks),
+            "response_format": _response_format(request, self.quirks, self.subset),
             "prompt_cache_key": cache_key(request) if "cache_key" in self.quirks else None,
         }
 
@@ -120,12 +133,10 @@ def _fields(native: tuple[Json, ...]) -> Json:
     return fields
 
 
-def _response_format(request: CallModel, quirks: frozenset[str]) -> Json | None:
+def _response_format(request: CallModel, quirks: frozenset[str], subset: Subset) -> Json | None:
     """Most compatible servers enforce a schema by a grammar that rules out calls, or reject it beside tools."""
     schema = request.output_schema
     if schema is None or "no_schema" in quirks or (request.tools and "schema_with_tools" not in quirks):
         return None
-    from agentctl_core.wire.schemas import bare, has_object_root, suits_openai
-
-    spec = {"name": SCHEMA_NAME, "schema": bare(schema), "strict": suits_openai(schema)}
+    spec = {"name": SCHEMA_NAME, "schema": bare(schema), "strict": subset.holds(schema)}
     return {"type": "json_schema", "json_schema": spec} if has_object_root(schema) else None

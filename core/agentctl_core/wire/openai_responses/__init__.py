@@ -1,1 +1,8 @@
 """OpenAI's Responses dialect. It may import the shared modules of `wire`. Read `request` first."""
+
+from agentctl_core.wire.dialect import Dialect
+from agentctl_core.wire.openai_responses.reply import Reader
+from agentctl_core.wire.openai_responses.request import QUIRKS, Writer
+from agentctl_core.wire.schemas import STRICT
+
+DIALECT = Dialect(Writer, Reader, STRICT, QUIRKS)

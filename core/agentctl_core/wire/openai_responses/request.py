@@ -4,6 +4,7 @@ from agentctl_core.effects import CallModel
 from agentctl_core.messages import Image, Prompt, Reply, Results, ToolCall, ToolResult
 from agentctl_core.settings import ToolSpec
 from agentctl_core.util.json import Json, dumps
+from agentctl_core.wire.schemas import Subset, bare, has_object_root
 from agentctl_core.wire.writer import (
     NO_TEXT,
     SCHEMA_NAME,
@@ -19,6 +20,11 @@ from agentctl_core.wire.writer import (
 )
 
 _SUBSTANCE = {"message": "content", "reasoning": "encrypted_content"}
+
+QUIRKS = {
+    "no_cache_key": "Leave out `prompt_cache_key`.",
+    "no_item_ids": "Send output items back without their `id`.",
+}
 
 
 class Writer(BaseWriter):
@@ -38,7 +44,7 @@ class Writer(BaseWriter):
             "reasoning": {"effort": request.effort} if request.effort else None,
             "include": ["reasoning.encrypted_content"] if request.effort else None,
             "tool_choice": "none" if request.tools and not request.allow_tools else None,
-            "text": _text_format(request.output_schema),
+            "text": _text_format(request.output_schema, self.subset),
             "prompt_cache_key": None if "no_cache_key" in self.quirks else cache_key(request),
         }
 
@@ -122,10 +128,8 @@ def _result(call: ToolCall, result: ToolResult) -> Json:
     return {"type": "function_call_output", "call_id": _id(call), "output": output}
 
 
-def _text_format(schema: Json | None) -> Json | None:
+def _text_format(schema: Json | None, subset: Subset) -> Json | None:
     if schema is None:
         return None
-    from agentctl_core.wire.schemas import bare, has_object_root, suits_openai
-
-    spec = {"type": "json_schema", "name": SCHEMA_NAME, "schema": bare(schema), "strict": suits_openai(schema)}
+    spec = {"type": "json_schema", "name": SCHEMA_NAME, "schema": bare(schema), "strict": subset.holds(schema)}
     return {"format": spec} if has_object_root(schema) else None

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from agentctl_shell.errors import UsageError
-from agentctl_shell.models.local import cache, hub
+from agentctl_shell.models.local import cache
 
 MAX_NAME_CHARACTERS = 200
 
@@ -16,7 +16,7 @@ _FORMS = (
 _PART = rf"[A-Za-z0-9_][A-Za-z0-9_.+=@() -]{{0,{MAX_NAME_CHARACTERS - 1}}}"  # never "..", so never outside the cache
 
 
-def parse(model: str) -> Path | hub.HubFile:
+def parse(model: str) -> Path | cache.HubFile:
     path = os.path.expanduser(model)
     if os.path.isfile(path):
         return _checked(Path(path).absolute())
@@ -27,19 +27,19 @@ def parse(model: str) -> Path | hub.HubFile:
         raise UsageError(f"{model!r} names neither a file here nor one on Hugging Face. {_FORMS}")
     if not name.lower().endswith(".gguf"):
         raise UsageError(f"{name!r} is not the name of a .gguf file. Copy the whole name from the Files tab of {repo}.")
-    return hub.HubFile(repo, name)
+    return cache.HubFile(repo, name)
 
 
-async def obtain(source: Path | hub.HubFile, env: Mapping[str, str], notify: Callable[[str], None]) -> Path:
+async def obtain(source: Path | cache.HubFile, env: Mapping[str, str], notify: Callable[[str], None]) -> Path:
     if isinstance(source, Path):
         return source
     folder = cache.root(env) / "models" / source.repo
     names = _shards(source.name)
     for name in names:
         if not (folder / name).exists():
-            file = hub.HubFile(source.repo, name)
+            file = cache.HubFile(source.repo, name)
             async with cache.locked(str(file), env, notify):
-                await hub.download(file, folder / name, env, notify)
+                await cache.download(file, folder / name, env, notify)
     return _checked(folder / names[0])
 
 

@@ -6,14 +6,16 @@ import re
 import signal
 import sys
 import tempfile
+import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import IO
 
-from agentctl_shell.errors import AgentctlError, Unavailable
+from agentctl_shell.errors import AgentctlError, Unavailable, UsageError
 
 LOG_TAIL_BYTES = 4096
 LOG_TAIL_LINES = 15
+PROGRESS_SECONDS = 10  # A few plain lines suit a terminal and a CI log alike.
 
 # Only the run holds the other end of stdin, so the read returns when the run is gone, however it went.
 _TETHER = """
@@ -51,9 +53,9 @@ async def tethered(
 
 
 async def work(
-    module: str, arguments: Sequence[str], env: Mapping[str, str], progress: Callable[[int, int], None], failure: str
+    module: str, arguments: Sequence[str], env: Mapping[str, str], notify: Callable[[str], None], failure: str
 ) -> None:
-    """Run a module of this package that prints `DONE TOTAL` lines.
+    """Run a module of this package that prints its progress in bytes, as `DONE TOTAL` lines.
 
     A process, unlike a thread, stops at once when cancelled, and takes its native libraries' memory with it.
     """
@@ -61,11 +63,14 @@ async def work(
     with tempfile.TemporaryFile() as log:
         async with tethered(command, env, asyncio.subprocess.PIPE, log) as process:
             assert process.stdout
+            due = time.monotonic() + PROGRESS_SECONDS
             async for line in process.stdout:
-                if counts := re.fullmatch(rb"(\d+) (\d+)\n", line):
-                    progress(int(counts[1]), int(counts[2]))
+                if time.monotonic() >= due and (counts := re.fullmatch(rb"(\d+) ([1-9]\d*)\n", line)):
+                    notify(f"  {int(counts[1]) / int(counts[2]):.0%} of {int(counts[2]) / 1e6:,.0f} MB")
+                    due = time.monotonic() + PROGRESS_SECONDS
             if status := await process.wait():
-                raise (Unavailable if status == Unavailable.exit_code else AgentctlError)(f"{failure}\n{tail(log)}")
+                kind = {each.exit_code: each for each in (Unavailable, UsageError)}.get(status, AgentctlError)
+                raise kind(f"{failure}\n{tail(log)}")
 
 
 def tail(log: IO[bytes]) -> str:

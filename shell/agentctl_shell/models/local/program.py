@@ -6,7 +6,6 @@ from pathlib import Path
 
 from agentctl_shell.errors import import_extra
 from agentctl_shell.models.local import cache, processes
-from agentctl_shell.models.local.progress import Progress
 
 
 def check_obtainable(env: Mapping[str, str]) -> None:
@@ -37,7 +36,7 @@ async def _install(env: Mapping[str, str], notify: Callable[[str], None]) -> str
     notify(f"Installing llama.cpp from conda-forge, once, in {prefix}")
     shutil.rmtree(prefix, ignore_errors=True)
     failure = "Could not install llama.cpp. Check the network and run again, or put llama-server on the PATH."
-    await processes.work("install", [str(prefix), str(downloads)], env, Progress(notify), failure)
+    await processes.work("install", [str(prefix), str(downloads)], env, notify, failure)
     (prefix / "complete").touch()
     shutil.rmtree(downloads, ignore_errors=True)
     return str(prefix / "bin" / "llama-server")

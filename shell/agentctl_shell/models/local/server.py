@@ -9,9 +9,10 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 
 import httpx
+from attrs import frozen
 
 from agentctl_shell.errors import AgentctlError
-from agentctl_shell.models.local import LocalServer, processes
+from agentctl_shell.models.local import processes
 
 HOST = "127.0.0.1"
 START_SECONDS = 600
@@ -20,6 +21,13 @@ PORT_ATTEMPTS = 3
 
 # With one slot, requests queue and each has the whole context.
 _OPTIONS = ["--host", HOST, "--jinja", "--parallel", "1", "--no-warmup", "--no-webui"]
+
+
+@frozen
+class LocalServer:
+    base_url: str
+    key: str
+    context_window: int
 
 
 @asynccontextmanager

@@ -5,8 +5,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from agentctl_shell.errors import import_extra
-from agentctl_shell.models.local import cache, hub, processes
-from agentctl_shell.models.local.progress import Progress
+from agentctl_shell.models.local import cache, processes
 
 REPO = "ibm-granite/granite-4.0-350m"
 REVISION = "bd8a1497065c0d6ba1ef19af6b0d2b14bacf71c2"
@@ -40,10 +39,10 @@ async def _build(target: Path, env: Mapping[str, str], notify: Callable[[str], N
     notify(f"Setting up the starter model, once, in {target.parent}")
     sources = target.with_suffix(".sources")
     for name, sha256 in SHA256.items():
-        await hub.download(hub.HubFile(REPO, name, REVISION, sha256), sources / name, env, notify)
+        await cache.download(cache.HubFile(REPO, name, REVISION, sha256), sources / name, env, notify)
     notify("Converting it for llama.cpp")
     converted = sources / "converted.gguf"
     failure = f"Could not convert the starter model. Check that the disk has room, or remove {sources}, and run again."
-    await processes.work("convert", [str(sources), str(converted)], env, Progress(notify), failure)
+    await processes.work("convert", [str(sources), str(converted)], env, notify, failure)
     await cache.publish(converted, target)
     shutil.rmtree(sources)

@@ -5,14 +5,14 @@ import logging
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 
+import httpx
 from a2a.client import A2ACardResolver, AgentCardResolutionError, Client, ClientConfig, ClientFactory
 from a2a.types import a2a_pb2 as pb
 from a2a.utils.constants import AGENT_CARD_WELL_KNOWN_PATH
 
-from agentctl_core.wire import HttpRequest
+from agentctl_core.wire.endpoint import HttpRequest
 from agentctl_shell.errors import UsageError
 from agentctl_shell.http.client import Network
-from agentctl_shell.models.lean_httpx import httpx
 from agentctl_shell.tools.a2a import REPEATABLE
 
 MAX_RESPONSE_BYTES = 256 * 2**20

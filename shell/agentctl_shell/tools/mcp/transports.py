@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -14,9 +15,12 @@ from mcp.client.stdio import DEFAULT_INHERITED_ENV_VARS, StdioServerParameters, 
 from mcp.client.streamable_http import streamable_http_client
 
 from agentctl_core.util.json import Json
+from agentctl_shell.http.proxy import is_loopback
 
 MAX_STDERR_BYTES = 64 * 1024  # the end of it is kept
 CONNECT_S = 30.0
+
+_NO_PROXY = {"http://": None, "https://": None, "all://": None}  # These replace the routes that variables name.
 
 
 class Refused(httpx2.RequestError):
@@ -71,13 +75,14 @@ async def over_stdio(
 async def over_http(server: Json, on_end: Callable[[], None]) -> AsyncIterator[Any]:
     # A variable that was filled from a file often ends in a newline.
     url, headers = server["url"].strip(), {name: value.strip() for name, value in server.get("headers", {}).items()}
+    client = partial(httpx2.AsyncClient, mounts=_NO_PROXY if is_loopback(httpx2.URL(url).host) else None)
     if server.get("type") == "sse":
-        async with _watched(sse_client(url, headers, CONNECT_S), on_end) as streams:
+        async with _watched(sse_client(url, headers, CONNECT_S, httpx_client_factory=client), on_end) as streams:
             yield streams
         return
     timeout = httpx2.Timeout(None, connect=CONNECT_S)  # the runner times each call
     async with (
-        httpx2.AsyncClient(headers=headers, timeout=timeout, event_hooks={"response": [_check_status]}) as http,
+        client(headers=headers, timeout=timeout, event_hooks={"response": [_check_status]}) as http,
         streamable_http_client(url, http_client=http, keep_open_on_network_error=True) as streams,
     ):
         yield streams

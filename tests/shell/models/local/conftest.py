@@ -7,7 +7,6 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from agentctl_shell.models.local import hub as hub_module
 from support import fake_llama_server
 
 
@@ -21,6 +20,7 @@ def env(tmp_path):
     return {
         "PATH": f"{program.parent}:{os.defpath}",
         "XDG_CACHE_HOME": str(tmp_path / "cache"),
+        "HOME": str(tmp_path),
         "FAKE_REPORT": str(tmp_path / "report.json"),
     }
 
@@ -37,7 +37,8 @@ class HubHandler(BaseHTTPRequestHandler):
         content = hub.files[name]
         if not self.path.startswith("/storage"):
             digest = hashlib.sha256(content).hexdigest()
-            return self.answer(302, {"location": f"/storage{self.path}", "x-linked-etag": f'"{digest}"'})
+            facts = {"x-linked-etag": f'"{digest}"', "x-linked-size": len(content), "x-repo-commit": "0" * 40}
+            return self.answer(302, {"location": f"http://localhost:{hub.server_port}/storage{self.path}", **facts})
         if self.command == "HEAD":
             return self.answer(200, {"content-length": len(content)})
         return self.send_content(content, hub.faults.pop(0) if hub.faults else None)
@@ -45,10 +46,8 @@ class HubHandler(BaseHTTPRequestHandler):
     do_GET = do_HEAD
 
     def send_content(self, content, fault):
-        start = int(self.headers.get("range", "bytes=0-")[6:-1]) if fault != "no ranges" else 0
+        start = int(self.headers.get("range", "bytes=0-")[6:-1])
         self.server.starts.append(start)
-        if fault == "busy":
-            return self.answer(503, {})
         body = content[start:][::-1] if fault == "corrupt" else content[start:]
         self.answer(206 if start else 200, {"content-length": len(body)})
         if fault in ("drop", "stall"):
@@ -69,8 +68,7 @@ class HubHandler(BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def hub(env, monkeypatch):
-    monkeypatch.setattr(hub_module, "RETRY_SECONDS", 0)
+def hub(env):
     with ThreadingHTTPServer(("127.0.0.1", 0), HubHandler) as server:
         server.files = {"m.gguf": b"GGUF" + b"".join(b"%d," % n for n in range(5000))}
         server.faults, server.starts, server.tokens, server.go_on = [], [], set(), threading.Event()

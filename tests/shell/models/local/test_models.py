@@ -4,9 +4,8 @@ from pathlib import Path
 import pytest
 
 from agentctl_shell.errors import Unavailable, UsageError
-from agentctl_shell.models.local import models
-from agentctl_shell.models.local.hub import ATTEMPTS, HubFile
-from agentctl_shell.models.local.progress import Progress
+from agentctl_shell.models.local import models, processes
+from agentctl_shell.models.local.cache import HubFile
 
 
 def obtain(env, name="m.gguf", notify=print):
@@ -22,7 +21,7 @@ def partials(env):
 
 
 async def until(condition):
-    async with asyncio.timeout(10):
+    async with asyncio.timeout(60):
         while not condition():
             await asyncio.sleep(0.01)
 
@@ -34,31 +33,19 @@ def test_a_download_happens_once_and_then_needs_no_hub(hub, env):
     assert (hub.starts, partials(env)) == ([0], [])
 
 
-@pytest.mark.parametrize(
-    ("faults", "starts"),
-    [(["drop", "drop"], [0, 1000, 2000]), (["drop", "no ranges"], [0, 0]), (["drop", "busy"], [0, 1000, 1000])],
-)
-def test_a_broken_download_goes_on(hub, env, faults, starts):
-    hub.faults += faults
-    assert fetch(env).read_bytes() == hub.files["m.gguf"]
-    assert hub.starts == starts
+def test_a_model_that_is_in_the_cache_already_is_used(env):
+    path = Path(env["XDG_CACHE_HOME"], "agentctl/local/models/owner/repo/m.gguf")
+    path.parent.mkdir(parents=True)
+    path.write_bytes(b"GGUF")
+    assert fetch(env | {"HF_HUB_OFFLINE": "1"}) == path
 
 
-def test_the_next_run_goes_on_where_one_gave_up(hub, env):
-    hub.faults += ["drop"] * ATTEMPTS
-    with pytest.raises(Unavailable, match="run again"):
-        fetch(env)
-    assert fetch(env).read_bytes() == hub.files["m.gguf"]
-    assert hub.starts[-1] == 1000 * ATTEMPTS
-
-
-def test_a_file_replaced_upstream_starts_again(hub, env):
-    hub.faults += ["drop"] * ATTEMPTS
-    with pytest.raises(Unavailable):
-        fetch(env)
-    hub.files["m.gguf"] = b"GGUF" + b"new" * 9000
-    assert fetch(env).read_bytes() == hub.files["m.gguf"]
-    assert (hub.starts[-1], partials(env)) == (0, [])
+def test_a_broken_download_is_tried_again_and_tells_its_progress(hub, env, monkeypatch):
+    monkeypatch.setattr(processes, "PROGRESS_SECONDS", 0)
+    told = []
+    hub.faults.append("drop")
+    assert asyncio.run(obtain(env, notify=told.append)).read_bytes() == hub.files["m.gguf"]
+    assert told == ["Downloading owner/repo:m.gguf", "  100% of 0 MB"]
 
 
 def test_a_damaged_download_is_not_kept(hub, env):
@@ -68,20 +55,17 @@ def test_a_damaged_download_is_not_kept(hub, env):
     assert fetch(env).read_bytes() == hub.files["m.gguf"]
 
 
-def test_cancelling_keeps_what_came_and_frees_the_lock(hub, env, monkeypatch):
-    written = []
-    monkeypatch.setattr("agentctl_shell.models.local.hub.Progress", lambda _: lambda done, total: written.append(done))
-
+def test_cancelling_leaves_nothing_and_frees_the_lock(hub, env):
     async def cancel_midway():
         task = asyncio.create_task(obtain(env))
-        await until(lambda: 1000 in written)
+        await until(lambda: hub.starts)
         task.cancel()
         await until(task.cancelled)
 
     hub.faults.append("stall")
     asyncio.run(cancel_midway())
+    assert partials(env) == []
     assert fetch(env).read_bytes() == hub.files["m.gguf"]
-    assert hub.starts == [0, 1000]
 
 
 def test_two_runs_share_one_download(hub, env):
@@ -106,7 +90,7 @@ def test_every_shard_is_fetched(hub, env):
 
 def test_the_token_is_sent(hub, env):
     fetch({**env, "HF_TOKEN": "hf_example\n"})
-    assert hub.tokens == {"Bearer hf_example"}
+    assert hub.tokens - {None} == {"Bearer hf_example"}
 
 
 @pytest.mark.parametrize("setting", [{"HF_TOKEN": "“hf_x”"}, {"HF_ENDPOINT": "mirror"}, {"HF_ENDPOINT": "http://a:b"}])
@@ -116,7 +100,7 @@ def test_a_wrong_setting_is_named(hub, env, setting):
 
 
 def test_a_file_that_the_hub_lacks(hub, env):
-    with pytest.raises(UsageError, match=r"owner/repo:typo\.gguf \(HTTP 404\)"):
+    with pytest.raises(UsageError, match=r"owner/repo:typo\.gguf\.\n.*\(HTTP 404\)"):
         fetch(env, "typo.gguf")
 
 
@@ -167,11 +151,3 @@ def test_a_file_that_is_no_model(content, cause, tmp_path):
     (tmp_path / "m.gguf").write_bytes(content)
     with pytest.raises(UsageError, match=cause):
         models.parse(str(tmp_path / "m.gguf"))
-
-
-def test_progress_is_sparse_but_never_silent_for_long():
-    told, now = [], 0
-    progress = Progress(told.append, lambda: now)
-    for now, megabytes in [(1, 15), (2, 16), (5, 19), (6, 20), (35, 21), (36, 22)]:  # noqa: B007
-        progress(megabytes * 10**6, 10**8)
-    assert told == ["  16% of 100 MB", "  20% of 100 MB", "  22% of 100 MB"]

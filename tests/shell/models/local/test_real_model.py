@@ -7,7 +7,8 @@ import httpx
 import pytest
 
 from agentctl_shell.errors import AgentctlError
-from agentctl_shell.models.local import program, serve, starter
+from agentctl_shell.models.local import program, starter
+from agentctl_shell.models.local.serve import serve
 
 pytestmark = pytest.mark.service
 

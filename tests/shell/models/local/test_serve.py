@@ -11,11 +11,12 @@ import httpx
 import pytest
 
 from agentctl_shell.errors import AgentctlError, UsageError
-from agentctl_shell.models.local import serve, server
+from agentctl_shell.models.local import server
+from agentctl_shell.models.local.serve import serve
 
 RUN = """
 import asyncio, os, signal, sys
-from agentctl_shell.models.local import serve
+from agentctl_shell.models.local.serve import serve
 
 async def main():
     signal.signal(signal.SIGINT, lambda *_: print("interrupted", flush=True))
