@@ -25,7 +25,7 @@ class Decoder:
     """
 
     def __init__(self, dialect: str) -> None:
-        self.events = 0  # so far, keep-alives aside
+        self._events = 0  # so far, keep-alives aside
         self._reader = load(dialect).reader()
         self._framer = Framer(limits.MAX_EVENT_BYTES)
         self._plain: bytearray | None = None
@@ -36,6 +36,16 @@ class Decoder:
     @property
     def done(self) -> bool:
         return self._reader.done
+
+    @property
+    def progress(self) -> int:
+        """Grows with whatever adds to the reply. Any other event is a keep-alive."""
+        return self._reader.progress
+
+    @property
+    def is_thinking(self) -> bool:
+        """Whether thinking is open, during which a provider may send only keep-alives."""
+        return self._reader.is_thinking()
 
     def feed(self, data: bytes) -> list[Piece]:
         return self._advance(data)
@@ -63,7 +73,8 @@ class Decoder:
             self._read_events(self._framer.feed(data))
         else:
             self._plain += data
-            self.events += bool(data.strip())
+            self._events += bool(data.strip())
+            self._reader.progress += bool(data.strip())
         too_long = self._framer.overflowed or len(self._plain or b"") > limits.MAX_EVENT_BYTES
         if too_long:
             raise Oversized(f"{limits.MAX_EVENT_BYTES:,} bytes for one event or plain body")
@@ -83,13 +94,13 @@ class Decoder:
             self._read_events(self._framer.close(), cut=True)
         if self.done:
             return
-        if not self.events and self._opening and not self._opening.startswith((b"data", b"event", b":")):
+        if not self._events and self._opening and not self._opening.startswith((b"data", b"event", b":")):
             raise Garbled(f"neither events nor JSON (is the base URL right?): {_shown(self._opening)}")
         self._require_dialect()
         self._reader.read_end()
 
     def _require_dialect(self) -> None:
-        if self.events and not self._is_recognised:
+        if self._events and not self._is_recognised:
             raise Garbled(f"no reply that was expected (are the base URL and dialect right?): {_shown(self._opening)}")
 
     def _read_plain(self, body: bytes) -> None:
@@ -138,7 +149,7 @@ class Decoder:
             self._read_event(event, name)
 
     def _read_event(self, event: Json, name: bytes) -> None:
-        self.events += 1
+        self._events += 1
         self._is_recognised = self._is_recognised or self._reader.recognises(event, name)
         self._reader.read_event(event, name)
 

@@ -18,6 +18,7 @@ from agentctl_core.pieces import (
 from agentctl_core.util.json import MAX_DEPTH, Json, dumps, is_too_deep, loads, well_formed
 from agentctl_core.wire import limits
 from agentctl_core.wire.fields import Garbled, Oversized
+from agentctl_core.wire.think_tags import ThinkTags, Words
 
 DeltaKind = Literal["text", "reasoning", "input"]
 
@@ -105,6 +106,8 @@ class BaseReader:
         self.has_surrogates = False  # some event was not strict JSON, so strings need mending
         self.reason: StopReason | None = None
         self.chars = 0  # in the deltas so far
+        self.progress = 0  # counts whatever adds to the reply
+        self._tags = ThinkTags()
         self._halves: dict[tuple[DeltaKind, int], str] = {}
         self._waiting: deque[Part] = deque()
         self._usage: Usage | None = None
@@ -130,6 +133,10 @@ class BaseReader:
         """The body is over: stop or fail."""
         self.finish(CUT_SHORT)
 
+    def is_thinking(self) -> bool:
+        """Whether a part of reasoning has begun and not ended."""
+        return False
+
     def completed(self, part: Part) -> Json:
         """The native block of a part that is no call."""
         return part.block
@@ -140,6 +147,7 @@ class BaseReader:
 
     def say(self, kind: DeltaKind, text: str, index: int = 0) -> None:
         self.chars += len(text)
+        self.progress += len(text)
         if self.chars > limits.MAX_REPLY_CHARS:
             raise Oversized(f"{limits.MAX_REPLY_CHARS:,} characters")
         if self.has_surrogates and text:
@@ -147,8 +155,13 @@ class BaseReader:
             if "\ud800" <= text[-1] <= "\udbff":
                 text, self._halves[kind, index] = text[:-1], text[-1]
             text = well_formed(text)
-        if text:
+        if kind == "text" and not self._tags.is_over:
+            self._say_sorted(self._tags.feed(text))
+        elif text:
             self.pieces.append(Delta(kind, text, index))
+
+    def _say_sorted(self, words: list[Words]) -> None:
+        self.pieces += [Delta(kind, text) for kind, text in words if text]
 
     def meter(self, usage: Usage) -> None:
         if usage != self._usage and usage.total:
@@ -157,6 +170,7 @@ class BaseReader:
 
     def count_block(self) -> None:
         self._blocks += 1
+        self.progress += 1
         if self._blocks > limits.MAX_BLOCKS:
             raise Oversized(f"{limits.MAX_BLOCKS:,} blocks")
 
@@ -167,6 +181,7 @@ class BaseReader:
             raise Garbled("a tool call with no name")
         if self._calls == limits.MAX_CALLS:
             raise Oversized(f"{limits.MAX_CALLS:,} tool calls")
+        self._say_sorted(self._tags.close())
         call.index, self._calls = self._calls, self._calls + 1
         self._waiting.append(call)
         self.pieces.append(CallOpened(call.index, well_formed(call.name), well_formed(call.wire_id) or None))
@@ -179,6 +194,7 @@ class BaseReader:
                 raise Garbled("arguments for a tool call that was already complete")
         elif fragment:
             call.fragments.append(fragment)
+            self.progress += 1
             if call.index is not None:
                 self.say("input", fragment, call.index)
 
@@ -194,6 +210,7 @@ class BaseReader:
             self._close(part) if isinstance(part, Call) else self.emit_block(self.completed(part))
 
     def emit_block(self, block: Json) -> None:
+        self.progress += 1
         if is_too_deep(block, 2 * MAX_DEPTH):
             raise Garbled("a block that is nested too deeply")
         self.pieces.append(NativeBlock(_mended(block) if self.has_surrogates else block))
@@ -205,6 +222,7 @@ class BaseReader:
 
     def finish(self, last: Stopped | Failure) -> None:
         if not self.done:
+            self._say_sorted(self._tags.close())
             self.pieces += [Delta(kind, "\ufffd", index) for kind, index in self._halves]
             self.pieces.append(last)
             self.done = True

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from agentctl_core.effects import CallModel
 from agentctl_core.messages import Image, Message, Prompt, Reply, Results, ToolCall, ToolResult
 from agentctl_core.settings import ToolSpec
-from agentctl_core.util.json import Json
+from agentctl_core.util.json import Json, dumps
 from agentctl_core.wire.endpoint import Endpoint
 from agentctl_core.wire.fields import as_objects, as_text
 from agentctl_core.wire.schemas import Subset
@@ -77,12 +77,17 @@ class BaseWriter:
         return None
 
     def native(self, reply: Reply, model: str) -> tuple[Json, ...]:
-        return reply.native if self.can_read(reply.model, model) else ()
+        native = reply.native if self.can_read(reply.model, model) else ()
+        return self.unsigned(native) if reply.unsigned else native
+
+    def unsigned(self, native: tuple[Json, ...]) -> tuple[Json, ...]:
+        """What can still be sent of these blocks once their signatures are void."""
+        return ()
 
     def conversation(self, request: CallModel) -> tuple[Message, ...]:
         """The messages to send. A model takes up its own paused turn, but must be asked to go on with another's."""
         last = request.messages[-1] if request.messages else None
-        if isinstance(last, Reply) and not self.native(last, request.model):
+        if isinstance(last, Reply) and (last.unsigned or not self.native(last, request.model)):
             return (*request.messages, GO_ON)
         return request.messages
 
@@ -103,7 +108,7 @@ def flagged_output(result: ToolResult) -> str:
     """The output, for a dialect that has no error flag."""
     if result.is_error and not result.output.lower().startswith("error"):
         return f"Error: {result.output or result.outcome}"
-    return result.output or NO_TEXT
+    return unless_blank(result.output) or NO_TEXT
 
 
 def object_schema(schema: Json) -> Json:
@@ -121,6 +126,22 @@ def portable_id(text: str, accepted: str, length: int = 24) -> str:
     from hashlib import sha512
 
     return b64encode(sha512(text.encode()).digest()).translate(None, b"+/=")[:length].decode()
+
+
+def portable_name(name: str) -> str:
+    """A past call's name, which the model may have made up, in the letters that every provider accepts."""
+    return re.sub(r"^(?![A-Za-z_])|[^A-Za-z0-9_-]", "_", name)[:64]
+
+
+def arguments(call: ToolCall, written: object) -> str:
+    """The call's arguments as the model wrote them, unless an escape in them may be half a character."""
+    is_sound = isinstance(written, str) and written and "\\ud" not in written.lower()
+    return str(written) if is_sound else dumps(call.input or {}).decode()
+
+
+def unless_blank(text: str) -> str:
+    """Many servers refuse text that is only white space."""
+    return "" if text.isspace() else text
 
 
 def cache_key(request: CallModel) -> str | None:

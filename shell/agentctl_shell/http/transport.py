@@ -16,7 +16,7 @@ from typing import cast
 import httptools
 import httpx
 
-from agentctl_shell.http.patience import Patience
+from agentctl_shell.timeouts import awake_timeout
 
 CONNECT_SECONDS = 30.0
 IDLE_SECONDS = 60.0  # routers forget a quiet connection without telling either end
@@ -229,7 +229,7 @@ class DirectTransport(httpx.AsyncBaseTransport):
         scheme, host, port = origin
         tls = self._tls() if scheme == "https" else None
         try:
-            async with Patience(CONNECT_SECONDS):
+            async with awake_timeout(CONNECT_SECONDS):
                 _, connection = await asyncio.get_running_loop().create_connection(
                     lambda: _Connection(self._idle[origin], self._connections),
                     host,

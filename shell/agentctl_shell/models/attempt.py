@@ -1,7 +1,9 @@
 """One request and its reply, from the socket to pieces."""
 
+import asyncio
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable
+from typing import TypeVar
 
 import httpx
 
@@ -13,22 +15,49 @@ from agentctl_core.wire.errors import classify
 from agentctl_core.wire.limits import MAX_ERROR_BYTES
 from agentctl_shell.http.client import Body, Network, drop, read_at_most, read_body
 from agentctl_shell.http.errors import FAULTS, network_failure, not_found_failure, redirect_failure
-from agentctl_shell.http.patience import Patience
 from agentctl_shell.redaction import Redactor
+from agentctl_shell.timeouts import awake_timeout
 
 ERROR_BODY_SECONDS = 5.0
+THINKING_SECONDS = 3600.0  # how long keep-alives alone may stand for hidden thinking
+SUSPENSION_SECONDS = 1.0  # a wait that overran its limit by more than this was suspended
 
 Read = tuple[list[Piece], bytes]  # what one network read decoded to, and its bytes
+T = TypeVar("T")
+
+
+class _Patience:
+    """What is left of the idle timeout. Only waiting spends it: not a slow consumer, nor a suspension."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self.renew()
+
+    def renew(self) -> None:
+        self.left, self._thinking_left = self._seconds, THINKING_SECONDS
+
+    def extend(self) -> None:
+        """Take a keep-alive as a sign of life, though not for ever."""
+        self._thinking_left -= self._seconds - self.left
+        self.left = self._seconds if self._thinking_left > 0 else 0
+
+    async def wait(self, work: Awaitable[T]) -> T:
+        clock = asyncio.get_running_loop().time
+        began = clock()
+        async with awake_timeout(self.left):
+            result = await work
+        if (waited := clock() - began) < self.left + SUSPENSION_SECONDS:
+            self.left -= waited
+        return result
 
 
 async def attempt(
     network: Network, redactor: Redactor, dialect: str, http: HttpRequest, request: CallModel
 ) -> AsyncGenerator[Read, None]:
     """The last piece of the last read is a Stopped or a Failure."""
-    decoder, patience = Decoder(dialect), Patience(request.idle_timeout)
+    decoder, patience = Decoder(dialect), _Patience(request.idle_timeout)
     try:
-        async with patience:
-            response = await network.send(http)
+        response = await patience.wait(network.send(http))
     except FAULTS as error:
         yield [network_failure(error, http.url, idle_timeout=request.idle_timeout)], b""
         return
@@ -39,15 +68,16 @@ async def attempt(
             yield [not_found_failure(failure, http.url) if response.status_code == 404 else failure], raw
             return
         while not decoder.done:
-            events, fault = decoder.events, None
+            progress, fault = decoder.progress, None
             try:
-                async with patience:  # only time spent waiting counts, not the consumer's
-                    data = await anext(body, None)
+                data = await patience.wait(anext(body, None))
             except FAULTS as error:
                 data, fault = None, error
             pieces = decoder.close() if data is None else decoder.feed(data)
-            if request.stream and decoder.events > events:
-                patience.left = request.idle_timeout
+            if request.stream and decoder.progress > progress:
+                patience.renew()
+            elif request.stream and decoder.is_thinking:
+                patience.extend()
             if patience.left <= 0 and not decoder.done:  # a flood of keep-alives never leaves the read waiting
                 pieces, fault = pieces + decoder.close(), TimeoutError()
             if fault and isinstance(last := pieces[-1], Failure) and last.broke_stream:
@@ -69,7 +99,7 @@ async def rejection(response: httpx.Response, body: Body, url: str, redactor: Re
         return redirect_failure(response, url), b""
     received = bytearray()
     try:
-        async with Patience(ERROR_BODY_SECONDS):
+        async with awake_timeout(ERROR_BODY_SECONDS):
             await read_at_most(body, MAX_ERROR_BYTES, received)
     except FAULTS:
         pass  # the status says enough

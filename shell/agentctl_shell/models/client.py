@@ -19,7 +19,6 @@ from agentctl_core.wire.endpoint import Endpoint, HttpRequest
 from agentctl_shell.errors import AgentctlError, Unavailable
 from agentctl_shell.http.client import Network, drop, read_at_most, read_body
 from agentctl_shell.http.errors import FAULTS, network_failure, shown_url, with_remedy
-from agentctl_shell.http.patience import Patience
 from agentctl_shell.models import prices as price_list
 from agentctl_shell.models.attempt import attempt, rejection
 from agentctl_shell.models.cache import MAX_REPLY_BYTES, ReplyCache
@@ -29,6 +28,7 @@ from agentctl_shell.models.providers import LOCAL, is_local, key_remedy, resolve
 from agentctl_shell.models.stream_redaction import Scrubber
 from agentctl_shell.ports import Received
 from agentctl_shell.redaction import Redactor
+from agentctl_shell.timeouts import awake_timeout
 
 MAX_ENCODERS = 64  # conversations whose encoded history is kept
 LIST_SECONDS = 30.0  # for each page of a model list
@@ -202,7 +202,7 @@ class ModelClient:
 
     async def _fetch(self, http: HttpRequest, provider: str) -> bytes:
         try:
-            async with Patience(LIST_SECONDS):
+            async with awake_timeout(LIST_SECONDS):
                 response = await self._network.send(http)
                 body, page = read_body(response), bytearray()
                 try:

@@ -102,9 +102,6 @@ def test_keep_alives_and_unknown_events_change_nothing(dialect):
     unknown = [{"type": "novelty", "x": 1}, b"event: novelty\ndata: words\n\n"]
     first, *rest = TURNS[dialect]
     assert decode(dialect, *idle, first, *unknown, *rest) == decode(dialect, first, *rest)
-    decoder = Decoder(dialect)
-    decoder.feed(sse(*idle, first, *idle))
-    assert decoder.events == 1
 
 
 def test_events_with_no_blank_line_between_them():

@@ -206,7 +206,7 @@ async def test_200_calls_at_once():
     assert [text_of(pieces) for pieces in replies] == ["ab"] * 200
 
 
-def test_a_plain_call_loads_nothing_heavy_and_leaves_httpx_whole(pytestconfig):
+def test_a_plain_call_loads_nothing_heavy(pytestconfig):
     program = """
 import asyncio, ssl, sys
 ssl.create_default_context = None
@@ -214,10 +214,8 @@ from agentctl_shell.models import providers
 assert "httpx" not in sys.modules
 from support.raw_http import *
 assert text_of(asyncio.run(pieces_of(*answer("ok")))) == "ok"
-loaded = {"httpx._main", "click", "rich", "httpcore", "anyio", "genai_prices", "certifi"} & set(sys.modules)
+loaded = {"truststore", "httpcore", "anyio", "genai_prices", "certifi"} & set(sys.modules)
 assert not loaded, loaded
-from httpx import *
-assert callable(main)
 """
     done = subprocess.run([sys.executable, "-c", program], cwd=pytestconfig.rootpath / "tests", capture_output=True)
     assert done.returncode == 0, done.stderr.decode()

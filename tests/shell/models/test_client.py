@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from agentctl_core.pieces import Metered, Usage
+from agentctl_core.pieces import Metered, Stopped, Usage
 from agentctl_shell.errors import AgentctlError, Unavailable
 from agentctl_shell.models import cache, prices
 from agentctl_shell.models.local.server import LocalServer
@@ -26,6 +26,7 @@ from support.raw_http import (
     text_of,
     whole,
 )  # fmt: skip
+from support.streams import sse
 
 USAGE = Usage(1000, 100)
 PRICE = {"input": 2, "output": 10, "context_window": 5000}
@@ -173,3 +174,14 @@ async def test_a_model_list_that_fails(script, error, message):
     async with Server(script) as server, client(server.url) as models:
         with pytest.raises(error, match=message):
             await models.list_models("openai-chat")
+
+
+@in_loop
+async def test_pings_stand_for_thinking_but_not_for_ever(monkeypatch):
+    opened = {"type": "content_block_start", "index": 0, "content_block": {"type": "thinking", "thinking": ""}}
+    pings = [chunk(sse({"type": "ping"})), 0.05] * 30
+    script = [HEAD, chunk(sse(opened)), *pings, chunk(sse({"type": "message_stop"}))]
+    async with Server(script) as server, client(server.url, "anthropic/m") as models:
+        assert (await ask(models, "anthropic/m", idle_timeout=1))[-1] == Stopped("end_turn")
+        monkeypatch.setattr("agentctl_shell.models.attempt.THINKING_SECONDS", 0)
+        assert (await ask(models, "anthropic/m", idle_timeout=1))[-1].kind == "timeout"

@@ -72,6 +72,9 @@ class Reader(BaseReader):
     def read_end(self) -> None:
         self.finish(self._failure or CUT_SHORT)
 
+    def is_thinking(self) -> bool:
+        return any(part.block.get("type") in ("thinking", "redacted_thinking") for part in self._open.values())
+
     def completed(self, part: Part) -> Json:
         assert isinstance(part, _Content)
         block = part.block
@@ -132,6 +135,7 @@ class Reader(BaseReader):
             self.say(_SPOKEN[field], text)
         elif part is not None:
             _add_silently(part, kind, delta)
+            self.progress += any(value for name, value in delta.items() if name != "type")
         elif delta.get("partial_json"):
             raise Garbled("arguments for a tool call that is not open")
 

@@ -15,6 +15,7 @@ from agentctl_core.wire.writer import (
     model_id,
     object_schema,
     portable_id,
+    portable_name,
     present,
     with_calls,
 )
@@ -22,6 +23,7 @@ from agentctl_core.wire.writer import (
 VERSION = "2026-10-21"
 DEFAULT_MAX_TOKENS = 32_000  # the field is required, and every current model allows this many
 
+_THINKING = ("thinking", "redacted_thinking")
 _CACHE = {"type": "ephemeral"}
 _BEFORE_ADAPTIVE_THINKING = r"claude-3|claude-[a-z]+-4(-[0-5])?(-\d{8}|@|$)"
 
@@ -73,6 +75,8 @@ class Writer(BaseWriter):
             return [{"role": "assistant", "content": reply.text}] if reply.text.strip() else []
         blocks = with_calls(native or tuple(_text(reply.text)), reply.calls, lambda b: b.get("type") == "tool_use")
         content = [_call(block, call) if call else block for block, call in blocks if call or _is_accepted(block)]
+        while content and content[-1]["type"] in _THINKING:
+            content.pop()  # A turn may not end in thinking.
         return [{"role": "assistant", "content": content}] if content else []
 
     def results(self, results: Results) -> list[Json]:
@@ -132,7 +136,7 @@ def _id(call: ToolCall) -> str:
 
 
 def _call(block: Json, call: ToolCall) -> Json:
-    return {"type": "tool_use", "name": call.name, "input": call.input or {}, **block, "id": _id(call)}
+    return {"type": "tool_use", "input": call.input or {}, **block, "name": portable_name(call.name), "id": _id(call)}
 
 
 def _result(call: ToolCall, result: ToolResult) -> Json:

@@ -9,7 +9,17 @@ from agentctl_core.settings import ToolSpec
 from agentctl_core.util.json import Json
 from agentctl_core.wire.fields import as_objects, as_text
 from agentctl_core.wire.schemas import BOUNDS, KEYWORDS, Subset, bare, is_finite
-from agentctl_core.wire.writer import GO_ON, NO_TEXT, BaseWriter, model_id, object_schema, present, with_calls
+from agentctl_core.wire.writer import (
+    GO_ON,
+    NO_TEXT,
+    BaseWriter,
+    model_id,
+    object_schema,
+    portable_name,
+    present,
+    unless_blank,
+    with_calls,
+)
 
 SKIP_SIGNATURE = "skip_thought_signature_validator"  # vouches for a call that this model did not make
 SUBSET = Subset(KEYWORDS | BOUNDS | {"prefixItems", "oneOf"}, whole=is_finite)
@@ -77,7 +87,7 @@ class Writer(BaseWriter):
 
     def reply(self, reply: Reply, native: tuple[Json, ...]) -> list[Json]:
         blocks = with_calls(native or tuple(_text(reply.text)), reply.calls, lambda b: bool(b.get("functionCall")))
-        parts = [_call(block, call) if call else block for block, call in blocks if "continuationToken" not in block]
+        parts = [_call(block, call) if call else block for block, call in blocks if _is_accepted(block)]
         return [{"role": "model", "parts": parts}] if parts else []
 
     def results(self, results: Results) -> list[Json]:
@@ -122,8 +132,13 @@ def _format(request: CallModel, subset: Subset) -> Json:
     return {"responseMimeType": "application/json", "responseJsonSchema": bare(schema)} if subset.holds(schema) else {}
 
 
+def _is_accepted(part: Json) -> bool:
+    is_blank = "text" in part and part.keys() <= {"text", "thought"} and not str(part["text"] or "").strip()
+    return not is_blank and "continuationToken" not in part
+
+
 def _text(text: str) -> list[Json]:
-    return [{"text": text}] if text else []
+    return [{"text": text}] if unless_blank(text) else []
 
 
 def _images(images: tuple[Image, ...]) -> list[Json]:
@@ -137,9 +152,9 @@ def _id(call: ToolCall) -> Json:
 
 def _call(block: Json, call: ToolCall) -> Json:
     block = block or {"functionCall": {"name": call.name, "args": call.input or {}}, "thoughtSignature": SKIP_SIGNATURE}
-    return {**block, "functionCall": block["functionCall"] | _id(call)}
+    return {**block, "functionCall": block["functionCall"] | {"name": portable_name(call.name)} | _id(call)}
 
 
 def _result(call: ToolCall, result: ToolResult) -> Json:
     response = {"error" if result.is_error else "output": result.output}
-    return {"functionResponse": {**_id(call), "name": call.name, "response": response}}
+    return {"functionResponse": {**_id(call), "name": portable_name(call.name), "response": response}}

@@ -3,18 +3,21 @@
 from agentctl_core.effects import CallModel
 from agentctl_core.messages import Image, Prompt, Reply, Results, ToolCall
 from agentctl_core.settings import ToolSpec
-from agentctl_core.util.json import Json, dumps
+from agentctl_core.util.json import Json
 from agentctl_core.wire.schemas import Subset, bare, has_object_root
 from agentctl_core.wire.writer import (
     NO_TEXT,
     SCHEMA_NAME,
     BaseWriter,
+    arguments,
     cache_key,
     data_url,
     flagged_output,
     model_id,
     object_schema,
     portable_id,
+    portable_name,
+    unless_blank,
     with_calls,
 )
 
@@ -62,17 +65,18 @@ class Writer(BaseWriter):
         return [{"role": "system", "content": system}] if system else []
 
     def prompt(self, prompt: Prompt) -> list[Json]:
-        content = _parts(prompt.text, prompt.images) if prompt.images else prompt.text or NO_TEXT
+        content = _parts(prompt.text, prompt.images) if prompt.images else unless_blank(prompt.text) or NO_TEXT
         return [{"role": "user", "content": content}]
 
     def reply(self, reply: Reply, native: tuple[Json, ...]) -> list[Json]:
-        if not reply.text and not reply.calls:
+        text = unless_blank(reply.text)
+        if not text and not reply.calls:
             return []
-        message: Json = {"role": "assistant", "content": reply.text}
+        message: Json = {"role": "assistant", "content": text}
         fields = _fields(native)
         if thinking := fields.pop("thinking", ""):
             thought = {"type": "thinking", "thinking": _parts(thinking)}
-            message["content"] = [thought, *_parts(reply.text)]
+            message["content"] = [thought, *_parts(text)]
         if "echo_reasoning" in self.quirks:
             message["reasoning_content"] = ""
         if "no_reasoning_echo" not in self.quirks:
@@ -107,7 +111,8 @@ class Writer(BaseWriter):
         return None
 
     def _call(self, block: Json, call: ToolCall) -> Json:
-        function = block.get("function") or {"name": call.name, "arguments": dumps(call.input or {}).decode()}
+        written = block.get("function", {}).get("arguments")
+        function = {"name": portable_name(call.name), "arguments": arguments(call, written)}
         return {**block, "id": self._id(call), "type": "function", "function": function}
 
     def _id(self, call: ToolCall) -> str:
@@ -117,7 +122,7 @@ class Writer(BaseWriter):
 
 
 def _parts(text: str, images: tuple[Image, ...] = ()) -> list[Json]:
-    words: list[Json] = [{"type": "text", "text": text}] if text else []
+    words: list[Json] = [{"type": "text", "text": text}] if unless_blank(text) else []
     return words + [{"type": "image_url", "image_url": {"url": data_url(image)}} for image in images]
 
 

@@ -67,6 +67,9 @@ class Reader(BaseReader):
         else:  # a terminal event without its framing
             self.read_event(body, b"")
 
+    def is_thinking(self) -> bool:
+        return any(not part.ended for part in self._by_kind.get("reasoning", ())[-1:])
+
     def completed(self, part: Part) -> Json:
         block = part.block
         if part not in self._finished:

@@ -3,19 +3,22 @@
 from agentctl_core.effects import CallModel
 from agentctl_core.messages import Image, Prompt, Reply, Results, ToolCall, ToolResult
 from agentctl_core.settings import ToolSpec
-from agentctl_core.util.json import Json, dumps
+from agentctl_core.util.json import Json
 from agentctl_core.wire.schemas import Subset, bare, has_object_root
 from agentctl_core.wire.writer import (
     NO_TEXT,
     SCHEMA_NAME,
     BaseWriter,
+    arguments,
     cache_key,
     data_url,
     flagged_output,
     model_id,
     object_schema,
     portable_id,
+    portable_name,
     present,
+    unless_blank,
     with_calls,
 )
 
@@ -52,7 +55,7 @@ class Writer(BaseWriter):
         return [_tool(tool) for tool in tools]
 
     def prompt(self, prompt: Prompt) -> list[Json]:
-        content = _parts(prompt.text, prompt.images) if prompt.images else prompt.text or NO_TEXT
+        content = _parts(prompt.text, prompt.images) if prompt.images else unless_blank(prompt.text) or NO_TEXT
         return [{"type": "message", "role": "user", "content": content}]
 
     def reply(self, reply: Reply, native: tuple[Json, ...]) -> list[Json]:
@@ -70,11 +73,15 @@ class Writer(BaseWriter):
     def results(self, results: Results) -> list[Json]:
         return [_result(call, result) for call, result in results.pairs]
 
+    def unsigned(self, native: tuple[Json, ...]) -> tuple[Json, ...]:
+        """A message keeps its `phase`, without which the model does worse."""
+        return tuple(
+            self._unlinked(item) for item in _latest(native) if item.get("type") in ("message", "function_call")
+        )
+
     def _unlinked(self, item: Json) -> Json:
-        if item.get("type") == "message" and isinstance(content := item.get("content"), list):
-            parts = [part for part in content if isinstance(part, dict)]
-            text = "".join(str(part.get("text") or part.get("refusal") or "") for part in parts)
-            return _message(text) | present(phase=item.get("phase"))
+        if item.get("type") == "message":
+            return _message(_words(item)) | present(phase=item.get("phase"))
         if item.get("type") == "function_call" or (item.get("type") == "reasoning" and "no_item_ids" in self.quirks):
             return {name: value for name, value in item.items() if name != "id"}
         return item
@@ -94,7 +101,13 @@ def _is_accepted(item: Json) -> bool:
     """Reasoning that is only an id would be looked up at the provider, and not found."""
     if item.get("type") == "reasoning":
         return bool(item.get("encrypted_content") or item.get("content"))
-    return item.get("type") != "message" or bool(item.get("content"))
+    return item.get("type") != "message" or bool(_words(item).strip())
+
+
+def _words(message: Json) -> str:
+    if not isinstance(content := message.get("content"), list):
+        return str(content or "")
+    return "".join(str(part.get("text") or part.get("refusal") or "") for part in content if isinstance(part, dict))
 
 
 def _tool(tool: ToolSpec) -> Json:
@@ -107,7 +120,7 @@ def _message(text: str) -> Json:
 
 
 def _parts(text: str, images: tuple[Image, ...]) -> list[Json]:
-    words: list[Json] = [{"type": "input_text", "text": text}] if text else []
+    words: list[Json] = [{"type": "input_text", "text": text}] if unless_blank(text) else []
     return words + [{"type": "input_image", "image_url": data_url(image), "detail": "auto"} for image in images]
 
 
@@ -116,7 +129,8 @@ def _id(call: ToolCall) -> str:
 
 
 def _call(block: Json, call: ToolCall) -> Json:
-    block = block or {"type": "function_call", "name": call.name, "arguments": dumps(call.input or {}).decode()}
+    sendable = {"name": portable_name(call.name), "arguments": arguments(call, block.get("arguments"))}
+    block = {"type": "function_call", **block, **sendable}
     if call.id != call.wire_id:  # a server that repeats call ids may repeat item ids too
         block = {name: value for name, value in block.items() if name != "id"}
     return {**block, "call_id": _id(call)}
