@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     AnyPath = str | os.PathLike[str]
 
 PRIVATE = 0o600
+START_LOG = "starts"  # Only a scratch folder that still has this file can prove that a call did not start.
 
 
 def sync(path: AnyPath | int) -> None:
@@ -68,3 +69,14 @@ def put_file(path: AnyPath, data: bytes, *, durably: bool) -> None:
     replace(path, [data])
     for each in {folder, *map(os.path.dirname, created)} if durably else ():
         sync(each)
+
+
+def remove_tree(folder: AnyPath) -> None:
+    """Also the read-only folders that a command may have left in it. No link is followed."""
+    import shutil
+
+    for parent, names, _ in os.walk(folder):
+        for each in (os.path.join(parent, name) for name in names):
+            if not os.path.islink(each) and not os.access(each, os.R_OK | os.W_OK | os.X_OK):
+                os.chmod(each, 0o700)
+    shutil.rmtree(folder)

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 from attrs import frozen
 
@@ -101,8 +101,11 @@ class Lease(Protocol):
     async def append(self, lines: bytes) -> None:
         """Once this returns, the lines survive the death of this process."""
 
-    async def sync(self) -> None:
-        """Once this returns, they survive a power loss."""
+    async def sync(self, *, before_change: bool = False) -> None:
+        """Once this returns, they survive a power loss. A store that can't promise it refuses `before_change`."""
+
+    async def install(self, lines: bytes) -> None:
+        """Give a new session its first lines, durably, and all or none of them."""
 
     async def set_aside(self, tail: bytes) -> None:
         """Take a torn last line off the journal, and keep it."""
@@ -113,11 +116,15 @@ class Lease(Protocol):
     async def keep_order(self, order: bytes) -> None:
         """Replace, durably, what workers are to do with the session. From now on it exists, even with no journal."""
 
-    async def remove(self) -> None:
-        """Delete the session, and remember that its id was used."""
+    async def remove(self, *, letters: int = 0) -> bool:
+        """Delete the session, and remember that its id was used. False if more than so many letters wait for it."""
 
     async def release(self) -> None:
         """A session to which nothing was ever appended, and that has no order, ceases to exist."""
+
+
+# What was looked at, the verdict, the detail and the remedy.
+StoreCheck = tuple[str, Literal["pass", "fail", "inconclusive"], str, str]
 
 
 class Store(Protocol):
@@ -127,6 +134,13 @@ class Store(Protocol):
     """
 
     durable: bool
+    location: str  # for a person, without any password
+    folder: Path | None  # the resolved root of a store that is one folder, and so can be copied
+    own_folders: tuple[Path, ...]  # which tools must leave alone
+    lease_s: float  # how long a holder may be silent before it counts as gone
+
+    def session_folder(self, session: str) -> Path:
+        """Where this host keeps the session's files, until it is removed. It may not exist."""
 
     async def acquire(self, session: str, *, create: bool = False) -> Lease:
         """Raises SessionBusy rather than wait."""
@@ -136,7 +150,7 @@ class Store(Protocol):
     async def open(self, session: str) -> Cursor: ...
 
     async def summaries(self) -> dict[str, Json | None]:
-        """Every session, with the last summary that it was given."""
+        """Every session, with the last summary that it was given: `"stale": True` if its journal has changed since."""
 
     async def order(self, session: str) -> bytes | None:
         """What `Lease.keep_order` last kept."""
@@ -155,7 +169,10 @@ class Store(Protocol):
     async def get_blob(self, session: str, digest: str) -> bytes: ...
 
     async def sweep(self) -> None:
-        """Delete what sessions that expired, or that another host removed, have left behind."""
+        """Delete what sessions that expired or were removed, here or on another host, have left behind."""
+
+    async def checks(self) -> list[StoreCheck]:
+        """What `doctor` should know about this kind of store."""
 
     async def close(self) -> None: ...
 

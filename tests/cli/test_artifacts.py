@@ -1,9 +1,13 @@
 import json
+import os
 
 import pytest
 
-from agentctl_shell.sessions.artifacts import file_name
+from agentctl_shell.sessions.artifacts import RECEIPTS, file_name
+from support.faults import cli
 from support.model import say, use
+
+__all__ = ["cli"]
 
 
 def run(user, model, *calls, options=()):
@@ -78,7 +82,7 @@ def test_no_name_escapes_the_output_folder(user, model):
         *[("create_artifact", {"name": name, "text": "x"}) for name in names],
         options=("--output-dir", "out"),
     )
-    assert sorted(path.name for path in (user.workspace / "out").iterdir()) == ["a2-up", "agentctl.toml", "link", "up"]
+    assert sorted(os.listdir(user.workspace / "out")) == [RECEIPTS, "a2-up", "a4-link", "agentctl.toml", "link", "up"]
     assert user.read("note.txt") == "The door code is 8142.\n"
 
 
@@ -124,3 +128,17 @@ def test_an_output_folder_is_checked_before_any_work(user, model):
 def test_a_tilde_in_the_output_folder_is_home(user, model):
     run(user, model, ("create_artifact", {"name": "a", "text": "x"}), options=("--output-dir=~/out",))
     assert (user.folder / "out/a").read_text() == "x"
+
+
+def test_only_an_untouched_artifact_is_replaced(cli, user, model):
+    def save(text, name="report.md"):
+        model.will(use(("create_artifact", {"name": name, "text": text})), say("done"))
+        assert cli("run", "--id", text, "--output-dir", ".", "Go.").code == 0
+        return {path.name: path.read_text() for path in user.workspace.glob(f"*{name}")}
+
+    assert save("mine", "note.txt") == {"note.txt": "The door code is 8142.\n", "a1-note.txt": "mine"}
+    assert [save("monday"), save("tuesday")] == [{"report.md": "monday"}, {"report.md": "tuesday"}]
+    (user.workspace / "report.md").write_text("edited")
+    assert save("tuesday") == save("tuesday") == {"report.md": "edited", "a1-report.md": "tuesday"}
+    (user.workspace / "a1-report.md").write_text("edited too")
+    assert save("friday") == {"report.md": "edited", "a1-report.md": "edited too", "a1-2-report.md": "friday"}

@@ -1,12 +1,17 @@
+import json
+import os
 import re
 
 import pytest
 from rich.cells import cell_len
 
 from agentctl.views.report.sessions import table
-from support.model import say, use
+from support.faults import cli
+from support.model import Rejection, say, use
 from support.terminal import Terminal
 from support.user import until
+
+__all__ = ["cli"]
 
 
 def test_sessions_are_listed_and_filtered(user, model):
@@ -81,3 +86,48 @@ def test_a_store_under_an_unknown_users_home_has_no_sessions(user):
     assert user("sessions", "--store", "~no-such-user/x").err == "No sessions found.\n"
     user.env["AGENTCTL_HOME"] = "~no-such-user"
     assert user("sessions").err == "No sessions found.\n"
+
+
+def listed(cli, *fields):
+    return [tuple(each[name] for name in fields) for each in cli("sessions", "--json").events()]
+
+
+def damage(journal):
+    """In place and at the same size, as an editor might."""
+    journal.write_bytes(journal.read_bytes().replace(b"RunFinished", b"RunFinishee"))
+    os.utime(journal, ns=(0, journal.stat().st_mtime_ns + 10**9))
+
+
+@pytest.mark.parametrize("is_of_the_first_release", [False, True])
+def test_the_list_gives_the_cause(cli, user, model, is_of_the_first_release):
+    cli("run", "--id", "fine", "Go.")
+    model.will(Rejection(401))
+    end = cli("run", "--id", "s", "--json", "Go.").last
+    for path in user.state.rglob("summary.json") if is_of_the_first_release else ():
+        old = json.loads(path.read_text())
+        path.write_text(json.dumps({name: old[name] for name in old.keys() - {"exit_code", "error", "limit"}}))
+    assert listed(cli, "exit_code", "error", "limit") == [(end["exit_code"], end["error"], None), (0, None, None)]
+
+
+@pytest.mark.parametrize("spoil", [damage, os.unlink, lambda journal: os.truncate(journal, 0)])
+def test_later_damage_is_listed_and_spared_by_gc(cli, user, spoil):
+    cli("run", "--id", "s", "Go.")
+    spoil(user.journal("s"))
+    assert cli("gc", "--older-than", "0").out == ""
+    [(status, error)] = listed(cli, "status", "error")
+    assert (status, error["kind"]) == ("damaged", "store")
+
+
+def test_a_journal_that_was_only_touched_is_sound(cli, user):
+    cli("run", "--id", "s", "Go.")
+    os.utime(user.journal("s"), (0, 2**32))
+    assert listed(cli, "status", "exit_code") == [("completed", 0)]
+
+
+def test_gc_counts_a_message_as_a_change(cli, user, monkeypatch):
+    with monkeypatch.context() as long_ago:
+        long_ago.setattr("time.time_ns", lambda: 10**18)
+        for session in ("steered", "left"):
+            cli("run", "--id", session, "Go.")
+    cli("steer", "steered", "Use staging.")
+    assert cli("gc").out == "left\n"

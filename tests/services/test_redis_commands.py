@@ -7,6 +7,7 @@ import pytest
 from redis import Redis as Client
 
 from support import services
+from support.a2a_server import Server, state
 from support.fleet import follow_script
 from support.model import say, use
 from support.served import private_url
@@ -129,3 +130,12 @@ def test_gc_makes_room_in_a_full_redis(user, tmp_path):
         refused = user("run", "--id", "new", "Go")
         assert (refused.code, "is full. Run `agentctl gc`" in refused.err) == (1, True)
         assert (user("gc", "--older-than", "0").out, client.keys()) == ("old\n", [b"agentctl:used"])
+
+
+def test_a_server_goes_on_after_a_failover(user, model, tmp_path):
+    with services.RedisPair(tmp_path / "redis") as pair:
+        server = Server(user, "--store", pair.url, "--allow", "write")
+        model.will([pair.fail_over, *use(("write", {"path": "out", "content": "x"}))], say("Done."))
+        assert (state(server.send("Go.")), user.read("out")) == ("COMPLETED", "x")
+        pair.fail_over()
+        assert (state(server.send("Again.")), server.rpc("ListTasks")["totalSize"]) == ("COMPLETED", 2)

@@ -3,13 +3,13 @@
 import asyncio
 import os
 import shutil
-from contextlib import suppress
+import subprocess
+from contextlib import nullcontext, suppress
 
 import pytest
 from redis import Redis as Client
 
-from agentctl_shell.errors import StoreError
-from agentctl_shell.stores.base import RemovedSession
+from agentctl_shell.errors import RemovedSession, StoreError
 from support import services
 from support.served import lines_of, private_url, with_store
 
@@ -142,10 +142,10 @@ def test_persistence_is_diagnosed(tmp_path, settings, verdict, words):
     async def job(store):
         if settings != {"appendfsync": "no"}:  # only that one makes every sync fail
             await finish(await begin(store))
-        return await store.diagnose()
+        return await store.checks()
 
     with services.Redis(tmp_path / "redis", **settings) as server:
-        found, detail, remedy = with_store(server.url, tmp_path, job)
+        [(_, found, detail, remedy)] = with_store(server.url, tmp_path, job)
     assert (found, words in detail, bool(remedy)) == (verdict, True, verdict != "pass")
 
 
@@ -202,12 +202,18 @@ def test_blobs_go_to_s3_and_leave_with_their_session(redis, tmp_path, monkeypatc
         await lease.remove()
         await lease.release()
 
+    def verdict(bucket):
+        """The variable for S3 alone beats the one for all services."""
+        env = s3.env | {"AWS_ENDPOINT_URL_S3": s3.env["AWS_ENDPOINT_URL"], "AWS_ENDPOINT_URL": redis.url}
+        return with_store(f"{url}&blobs=s3://{bucket}", tmp_path, lambda store: store.checks(), **env)[-1][1]
+
     url = private_url(redis)
     with services.S3(tmp_path / "s3") as s3:
         for name in [name for name in os.environ if name.startswith("AWS_")]:
             monkeypatch.delenv(name)
         for name, value in s3.env.items():
             monkeypatch.setenv(name, value)
+        assert [verdict(bucket) for bucket in ("blobs", "no_such_bucket")] == ["pass", "fail"]
         digests = with_store(url, tmp_path, put, AGENTCTL_BLOBS="s3://blobs/team", **s3.env)
         assert objects() == ["s", "s", "s2", "s2"]
         with_store(url, tmp_path, read_and_remove, **s3.env)  # a reader needn't be told where they are
@@ -249,3 +255,71 @@ def test_a_damaged_summary_counts_as_none(redis, tmp_path, summary):
         return await store.summaries()
 
     assert with_store(f"{redis.url}?prefix=spoilt", tmp_path, job) == {"s": None}
+
+
+@pytest.mark.parametrize(
+    ("settings", "query", "refusal"),
+    [
+        ({"appendonly": "no"}, "", "no append-only file and no replica"),
+        ({"appendonly": "no"}, "?durable=yes", None),
+        ({"maxmemory": "1gb", "maxmemory_policy": "allkeys-lru"}, "", "evicts any key"),
+        ({"maxmemory": "1gb", "maxmemory_policy": "volatile-lru", "rename_command": "CONFIG hidden"}, "", None),
+        ({"rename_command": "INFO hidden"}, "", None),
+    ],
+)
+def test_no_change_is_made_on_a_server_that_forgets(tmp_path, settings, query, refusal):
+    async def job(store):
+        lease = await begin(store)
+        with pytest.raises(StoreError, match=refusal) if refusal else nullcontext():
+            await lease.sync(before_change=True)
+        await finish(lease)
+
+    with services.Redis(tmp_path / "redis", **settings) as server:
+        with_store(server.url + query, tmp_path, job)
+
+
+def test_a_writer_waits_for_a_replica_and_goes_on_after_a_failover(tmp_path):
+    async def job(store):
+        lease = await begin(store)
+        await lease.sync(before_change=True)
+        assert Client(services.LOOPBACK, pair.replica.port).xlen("agentctl:session:s:journal") == 1
+        for line in (b"two\n", b"three\n"):
+            await asyncio.gather(*(store.is_held("s") for _ in range(5)))  # These connections will go stale.
+            await asyncio.to_thread(pair.fail_over)
+            await lease.append(line)
+            await lease.sync(before_change=True)
+        await finish(lease)
+        return await lines_of(store, "s")
+
+    with services.RedisPair(tmp_path / "redis", appendonly="no") as pair:
+        assert with_store(pair.url, tmp_path, job) == [b"one", b"two", b"three"]
+        with pytest.raises(StoreError, match="is a replica"):
+            with_store(pair.replica.url, tmp_path, begin)
+
+
+def test_tls_is_used_and_the_certificate_is_checked(tmp_path):
+    async def job(store):
+        await finish(await begin(store))
+        return await lines_of(store, "s")
+
+    key, certificate, port = tmp_path / "key.pem", tmp_path / "certificate.pem", services.free_port()
+    request = [
+        "openssl",
+        "req",
+        "-x509",
+        "-newkey",
+        "ec",
+        "-pkeyopt",
+        "ec_paramgen_curve:prime256v1",
+        "-nodes",
+        "-subj",
+        "/CN=test",
+    ]
+    names = f"subjectAltName=IP:{services.LOOPBACK}"
+    subprocess.run([*request, "-addext", names, "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    tls = {"port": port, "cert_file": certificate, "key_file": key, "ca_cert_file": certificate}
+    with services.Redis(tmp_path / "redis", **{f"tls_{name}": str(value) for name, value in tls.items()}):
+        url = f"rediss://{services.LOOPBACK}:{port}?ssl_certfile={certificate}&ssl_keyfile={key}"
+        assert with_store(f"{url}&ssl_ca_certs={certificate}", tmp_path, job) == [b"one"]
+        with pytest.raises(StoreError, match="CERTIFICATE_VERIFY_FAILED"):
+            with_store(url, tmp_path, job)

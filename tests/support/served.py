@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from agentctl_shell.stores import open_store
+from agentctl_shell.stores.registry import open_store
 from support import services
 
 

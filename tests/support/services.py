@@ -14,6 +14,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from contextlib import ExitStack, suppress
 from itertools import chain
@@ -115,6 +116,56 @@ class Redis(Server):
     def is_ready(self, connection):
         connection.sendall(b"PING\r\n")
         return connection.recv(100).startswith((b"+PONG", b"-NOAUTH"))
+
+
+class RedisPair(ExitStack):
+    """A primary and its replica behind one address. After a failover, open connections stay with the old primary."""
+
+    def __init__(self, folder, **settings):
+        super().__init__()
+        self.primary, self.replica = (Redis(folder / name, repl_diskless_sync_delay="0", **settings) for name in "ab")
+
+    def __enter__(self):
+        self.enter_context(self.primary)
+        self.enter_context(self.replica)
+        self._client(self.replica).replicaof(LOOPBACK, self.primary.port)
+        self._settle()
+        front = self.enter_context(socket.create_server((LOOPBACK, 0)))
+        self.callback(front.shutdown, socket.SHUT_RDWR)
+        self.url = f"redis://{LOOPBACK}:{front.getsockname()[1]}"
+        threading.Thread(target=self._accept, args=(front,), daemon=True).start()
+        return self
+
+    def fail_over(self):
+        self._client(self.primary).execute_command("FAILOVER")
+        self.primary, self.replica = self.replica, self.primary
+        self._settle()
+
+    def _client(self, server):
+        import redis
+
+        return self.enter_context(redis.Redis(LOOPBACK, server.port))
+
+    def _settle(self):
+        client, deadline = self._client(self.primary), time.monotonic() + START_S
+        while (info := client.info("replication"))["role"] != "master" or "'online'" not in str(info.get("slave0")):
+            assert time.monotonic() < deadline, "the replica never followed"
+            time.sleep(0.02)
+
+    def _accept(self, front):
+        with suppress(OSError):
+            while True:
+                near = self.enter_context(front.accept()[0])
+                far = self.enter_context(socket.create_connection((LOOPBACK, self.primary.port)))
+                threading.Thread(target=self._copy, args=(near, far), daemon=True).start()
+                threading.Thread(target=self._copy, args=(far, near), daemon=True).start()
+
+    def _copy(self, source, sink):
+        with suppress(OSError):
+            while data := source.recv(2**16):
+                sink.sendall(data)
+        with suppress(OSError):
+            sink.shutdown(socket.SHUT_RDWR)
 
 
 class Temporal(Server):

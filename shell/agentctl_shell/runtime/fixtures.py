@@ -1,12 +1,13 @@
 """Fixtures: writing them, and reading whatever `replay` and `show` are given."""
 
 import io
+import json
 import os
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO, Literal
+from typing import Any, Literal
 
 from attrs import evolve
 
@@ -16,11 +17,11 @@ from agentctl_core.journal.format import MAX_LINE_BYTES, Entry, Header, LineRead
 from agentctl_core.settings import Settings
 from agentctl_shell.config import override_settings
 from agentctl_shell.errors import AgentctlError, StoreError, UsageError
+from agentctl_shell.ports import Store
 from agentctl_shell.runtime.journal import JournalReader, newer_format
-from agentctl_shell.stores.base import Store, is_id
+from agentctl_shell.stores.base import is_id
 
 MAX_HEADER_BYTES = 2**20
-_WIDE_ENCODINGS = {b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}  # as `>` saves in Windows PowerShell
 # The options that a replay can be given.
 POLICY = (
     *("allow", "ask", "deny", "reset_rules", "on_unknown", "dispatch", "strategy", "concurrency", "retries"),
@@ -57,9 +58,21 @@ def _shareable(fact: Fact) -> Fact:
 
 def _open_to_record(path: Path, mode: Literal["wb", "ab"]) -> io.FileIO:
     try:
+        if path.is_file() and path.stat().st_size and not _is_fixture(path):
+            raise UsageError(f"{path} is not a fixture, and --record replaces nothing else. Give it another path.")
         return path.open(mode, buffering=0)
     except OSError as error:
         raise UsageError(f"Can't write the recording {path}: {error.strerror}. Give --record another path.") from None
+
+
+def _is_fixture(path: Path) -> bool:
+    reader = LineReader()
+    with path.open("rb") as file, suppress(Unreadable):
+        for line in _lines(file, reader):
+            reader.read(line)
+            if reader.header:
+                return reader.header.kind == "fixture"
+    return False
 
 
 def check_writable(path: Path) -> None:
@@ -70,16 +83,14 @@ def check_writable(path: Path) -> None:
 
 @contextmanager
 def fixture_file(path: Path, session: str) -> Iterator[FixtureWriter]:
-    file = _open_to_record(path, "wb")
-
     def write(data: bytes) -> None:
         try:
-            while data:
-                data = data[file.write(data) :]
+            with open(file.fileno(), "wb", closefd=False) as whole:
+                whole.write(data)
         except OSError as error:
             raise StoreError(f"Can't write the recording {path}: {error.strerror}.") from None
 
-    with file:
+    with _open_to_record(path, "wb") as file:
         yield FixtureWriter(session, write)
 
 
@@ -131,7 +142,7 @@ class Recording:
         return kind(f"{self.name} is damaged at line {error.line}: {error.detail}. Restore it, or record it again.")
 
 
-def _entries(file: BinaryIO, reader: LineReader) -> Iterator[Entry]:
+def _entries(file: io.BufferedReader, reader: LineReader) -> Iterator[Entry]:
     for line in _lines(file, reader):
         try:
             if entry := reader.read(line):
@@ -142,14 +153,14 @@ def _entries(file: BinaryIO, reader: LineReader) -> Iterator[Entry]:
                 raise
 
 
-def _lines(file: BinaryIO, reader: LineReader) -> Iterator[bytes]:
-    first = file.read(2)
-    readline: Callable[[int], bytes] = file.readline
-    if encoding := _WIDE_ENCODINGS.get(first):
-        text = io.TextIOWrapper(file, encoding, errors="replace")
-        first, readline = b"", lambda size: text.readline(size).encode()
-    while line := first + readline(limit := MAX_LINE_BYTES if reader.header else MAX_HEADER_BYTES):
+def _lines(file: io.BufferedReader, reader: LineReader) -> Iterator[bytes]:
+    """As UTF-8, although `>` in Windows PowerShell saves UTF-16."""
+    encoding = json.detect_encoding(file.peek(4)[:4])
+    text = None if encoding.startswith("utf-8") else io.TextIOWrapper(file, encoding, errors="replace")
+    while True:
+        limit = MAX_LINE_BYTES if reader.header else MAX_HEADER_BYTES
+        if not (line := text.readline(limit).encode() if text else file.readline(limit)):
+            return
         if len(line) >= limit and reader.header:
             raise Unreadable("damaged", reader.lines + 1, f"it is longer than {MAX_LINE_BYTES >> 20} MiB")
-        yield from line.splitlines(keepends=True) if first else (line,)
-        first = b""
+        yield from (line,) if reader.header else line.splitlines(keepends=True)

@@ -1,52 +1,54 @@
 """A new session from an earlier point of another."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack, suppress
 
 from attrs import evolve
 
-from agentctl_core.facts import ArtifactChanged, MessageQueued, ToolStarted
+from agentctl_core import step
+from agentctl_core.effects import Record
+from agentctl_core.facts import ArtifactChanged
 from agentctl_core.inputs import Fork
-from agentctl_core.journal.format import Entry, numbered
-from agentctl_core.journal.restore import Restorer
+from agentctl_core.journal.fork import Cut, cut
+from agentctl_core.journal.format import Entry, LineWriter
 from agentctl_core.state import State
+from agentctl_shell.clock import now
 from agentctl_shell.config import load_options
-from agentctl_shell.environment import Environment, now
-from agentctl_shell.errors import UsageError
+from agentctl_shell.errors import StoreError, UsageError
+from agentctl_shell.ports import Environment, Lease, Store
 from agentctl_shell.runtime.fixtures import check_writable
-from agentctl_shell.runtime.journal import DamagedJournal, Journal, JournalReader, Stored
+from agentctl_shell.runtime.journal import DamagedJournal, JournalReader
 from agentctl_shell.sessions import setup
 from agentctl_shell.sessions.catalog import summarise
-from agentctl_shell.sessions.control import write_step
 from agentctl_shell.sessions.request import Order
-from agentctl_shell.stores.base import Lease, Store
 from agentctl_shell.tools.registry import Site
 
 
 async def fork(
     store: Store, parent: str, at: int, session: str, vet: Callable[[Lease, State], Awaitable[None]] | None = None
 ) -> None:
-    """Copy whole steps, up to the one that holds event `at`. The parent is only read, and `vet` can refuse."""
+    """All or nothing. The parent is only read, and `vet` can refuse."""
     reader = await JournalReader.open(store, parent)
-    kept, started = await _split(reader, at)
+    point = await _cut(reader, at)
     assert reader.lines.header, "a journal with entries has a header"
-    restorer = Restorer(session)
-    for entry in kept:
-        restorer.add(entry)
-    open_calls = [call.id for agent in restorer.state.agents.values() for call in agent.calls]
-    in_doubt = tuple(each for each in open_calls if started is None or each in started)
+    input = Fork(now(), parent, point.started)
+    state, effects = step(point.state, input)
+    entries = [*point.kept, Entry(input, tuple(each.fact for each in effects if isinstance(each, Record)), state.seq)]
 
     lease = await store.acquire(session, create=True)
     try:
-        if await (await store.open(session)).read():
+        cursor = await store.open(session)
+        if await cursor.read() or cursor.tail or await store.order(session):
             raise UsageError(f"Session {session!r} exists already. Give the fork another --id.")
         if vet:
-            await vet(lease, restorer.state)
-        async for blob in _blobs(store, parent, kept):
+            await vet(lease, point.state)
+        async for blob in _blobs(store, parent, point.kept):
             await store.put_blob(session, blob)
-        journal = Journal(lease, evolve(reader.lines.header, session=session, trace=""), Stored())
-        state = await write_step(journal, restorer.state, Fork(now(), parent, in_doubt), after=kept)
-        await lease.describe(summarise(state, restorer.created, now()))
+        writer = LineWriter("journal")
+        header = writer.header(evolve(reader.lines.header, session=session, trace=""))
+        await lease.install(header + b"".join(map(writer.entry, entries)))
+        with suppress(StoreError):  # It is only a cache, and the fork is made.
+            await lease.describe(summarise(state, entries[0].input.at, input.at))
     finally:
         await lease.release()
 
@@ -68,35 +70,23 @@ async def rehearse(environment: Environment, order: Order, lease: Lease, state: 
         check_writable(order.record)
 
 
-async def _split(reader: JournalReader, at: int) -> tuple[list[Entry], set[str] | None]:
-    """The entries to keep, and every call that the parent or its own parents started: None if damage hides which."""
-    kept: list[Entry] = []
-    started: set[str] = set()
+async def _cut(reader: JournalReader, at: int) -> Cut:
+    entries = []
     try:
         async for entry in reader:
-            started.update(fact.call_id for fact in entry.facts if isinstance(fact, ToolStarted))
-            started.update(entry.input.started if isinstance(entry.input, Fork) else ())
-            if not kept or kept[-1].seq < at:
-                kept.append(entry)
+            entries.append(entry)
     except DamagedJournal:
-        if not kept or kept[-1].seq < at:
+        if reader.seq < at:
             raise
-        return kept, None
+        return cut(entries, at, is_whole=False)
     if not reader.seq:
         raise UsageError(f"Session {reader.session!r} has no events yet. Fork it once a run of it has begun.")
     if not 1 <= at <= reader.seq:
         raise UsageError(f"Session {reader.session!r} has the events 1 to {reader.seq}. Give --at one of those.")
-    if len(kept) > 1 and _only_starts_run(kept[-1], at):
-        kept.pop()
-    return kept, started
+    return cut(entries, at)
 
 
-def _only_starts_run(entry: Entry, at: int) -> bool:
-    """Whether the point is the start of a run, before the message that came with it."""
-    return any(isinstance(fact, MessageQueued) for fact in entry.facts) and numbered(entry)[0][0] == at
-
-
-async def _blobs(store: Store, parent: str, entries: list[Entry]) -> AsyncIterator[bytes]:
+async def _blobs(store: Store, parent: str, entries: Sequence[Entry]) -> AsyncIterator[bytes]:
     changes = (fact.change for entry in entries for fact in entry.facts if isinstance(fact, ArtifactChanged))
     for digest in {part["blob"] for change in changes for part in change["parts"] if "blob" in part}:
         yield await store.get_blob(parent, digest)

@@ -3,31 +3,29 @@
 import asyncio
 import fcntl
 import os
+import re
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
 
 from agentctl_core.journal.format import MAX_LINE_BYTES
 from agentctl_core.util.json import Json, dumps, loads
 from agentctl_shell import disk
-from agentctl_shell.errors import SessionBusy, StoreError
+from agentctl_shell.errors import Hint, RemovedSession, SessionBusy, StoreError, UnknownSession
+from agentctl_shell.ports import StoreCheck
 from agentctl_shell.stores import scratch
-from agentctl_shell.stores.base import (
-    MAX_LETTERS,
-    InboxFull,
-    RemovedSession,
-    UnknownSession,
-    check_id,
-    is_id,
-    store_errors,
-)
+from agentctl_shell.stores.base import LEASE_S, MAX_LETTERS, InboxFull, check_id, is_id, store_errors
 
 JOURNAL = "journal.jsonl"
 ORDER = "order.json"
+SUMMARY = "summary.json"
+INBOX = "inbox"
 BLOCK_BYTES = 2**20
 LOCK_TRIES = 6  # 10 ms apart: `is_held` takes the lock for an instant, which must not look like a run
+
+_DOOMED = re.compile(r"\.[0-9a-f]{16}")  # the name of a session's folder while it is being deleted
 
 
 class FileCursor:
@@ -50,20 +48,51 @@ class FileCursor:
 
 class FileLease:
     def __init__(self, folder: Path, tombstone: Path, descriptor: int, created: list[str]) -> None:
-        self._folder, self._tombstone, self._descriptor = folder, tombstone, descriptor
-        self._journal = folder / JOURNAL
+        self._folder, self._tombstone, self._journal = folder, tombstone, folder / JOURNAL
         self._unsynced_folders = {folder, folder.parent, *(Path(each).parent for each in created)}
         self.scratch = scratch.claim(folder / "calls")
         self.place = self.scratch.name
+        self._size = os.fstat(descriptor).st_size
+        self._descriptor = os.dup(descriptor)
+        self._failure: StoreError | None = None
+
+    def _is_in_place(self) -> bool:
+        """Writing to a deleted file succeeds, so only its name can tell whether the lines are being kept."""
+        with suppress(FileNotFoundError, NotADirectoryError):
+            named = os.stat(self._journal)
+            return os.path.samestat(named, os.fstat(self._descriptor)) and named.st_size == self._size
+        return False
+
+    def _check(self) -> None:
+        if self._failure:
+            raise self._failure
+        if not self._is_in_place():
+            raise StoreError(
+                f"{self._journal} was deleted, replaced or changed while the session ran, so the run is not stored. "
+                "Check what it did before you run it again."
+            )
+
+    @contextmanager
+    def _changing(self, doing: str) -> Iterator[None]:
+        """Nothing is written after a failure: a line may be torn, and a second sync may report a false success."""
+        try:
+            with store_errors(doing, self._journal):
+                self._check()
+                yield
+        except StoreError as error:
+            self._failure = error
+            raise
 
     async def append(self, lines: bytes) -> None:
-        with store_errors("write", self._journal), open(self._descriptor, "wb", closefd=False) as file:
+        with self._changing("write"), open(self._descriptor, "wb", closefd=False) as file:
             file.write(lines)
+        self._size += len(lines)
 
-    async def sync(self) -> None:
+    async def sync(self, *, before_change: bool = False) -> None:
         # The thread gets its own descriptor, since a cancelled run may release the lease before the sync is over.
-        with store_errors("sync", self._journal):
+        with self._changing("sync"):
             await asyncio.shield(asyncio.to_thread(self._sync, os.dup(self._descriptor)))
+            self._check()
 
     def _sync(self, descriptor: int) -> None:
         try:
@@ -73,56 +102,81 @@ class FileLease:
         while self._unsynced_folders:
             disk.sync(self._unsynced_folders.pop())
 
+    async def install(self, lines: bytes) -> None:
+        """The lines are written beside the empty journal, and take its name together with a lock of their own."""
+        with self._changing("write"):
+            disk.replace(whole := self._folder / "journal.new", [lines])
+            descriptor = os.open(whole, os.O_WRONLY | os.O_APPEND)
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+                os.rename(whole, self._journal)
+                os.dup2(descriptor, self._descriptor, inheritable=False)
+            finally:
+                os.close(descriptor)
+        self._size = len(lines)
+        try:
+            await self.sync()
+        except StoreError:
+            with suppress(OSError):
+                os.ftruncate(self._descriptor, 0)
+                self._size = 0
+            raise
+
     async def set_aside(self, tail: bytes) -> None:
-        with store_errors("repair", self._journal):
-            size = os.fstat(self._descriptor).st_size - len(tail)
+        with self._changing("repair"):
+            size = self._size - len(tail)
             disk.put_file(self._folder / f"torn-{size}-{os.urandom(2).hex()}", tail, durably=True)
             os.ftruncate(self._descriptor, size)
+        self._size = size
 
     async def describe(self, summary: Json) -> None:
         with store_errors("write in", self._folder):
-            disk.put_file(self._folder / "summary.json", dumps(summary), durably=False)
+            self._check()
+            disk.replace(self._folder / SUMMARY, [dumps(summary | {"journal_bytes": self._size})])
 
     async def keep_order(self, order: bytes) -> None:
         with store_errors("write in", self._folder):
+            self._check()
             disk.put_file(self._folder / ORDER, order, durably=True)
         await self.sync()
 
-    async def remove(self) -> None:
+    async def remove(self, *, letters: int = 0) -> bool:
         with store_errors("remove", self._folder):
-            disk.put_file(self._tombstone, b"", durably=True)
-            self._delete()
-
-    def _delete(self) -> None:
-        import shutil
-
-        # Renamed first, so that nobody meets half a session.
-        doomed = self._folder.with_name(f".{os.urandom(8).hex()}")
-        self._folder.rename(doomed)
-        shutil.rmtree(doomed)
+            with _locked(self._folder, fcntl.LOCK_EX):
+                if len(_letter_names(self._folder)) > letters:
+                    return False
+                disk.put_file(self._tombstone, b"", durably=True)
+            _delete(self._folder)
+        return True
 
     async def release(self) -> None:
-        with suppress(OSError):
-            status = os.fstat(self._descriptor)
-            if status.st_nlink and not status.st_size and not (self._folder / ORDER).exists():
-                self._delete()
-        os.close(self._descriptor)
+        try:
+            if not self._size and not (self._folder / ORDER).exists() and self._is_in_place():
+                _delete(self._folder)
+        except OSError:
+            pass  # It holds nothing, and whoever takes it next deletes it.
+        finally:
+            os.close(self._descriptor)
 
 
 class FileStore:
     durable = True
+    lease_s = LEASE_S
 
     def __init__(self, root: Path) -> None:
-        self.root = root
+        self.root, self.location = root, str(root)
+        self.folder: Path | None = Path(os.path.realpath(root))
+        self._sessions, self._removed = root / "sessions", root / "removed"
+        self.own_folders: tuple[Path, ...] = (self._sessions, self._removed)
 
-    def _folder(self, session: str) -> Path:
-        return self.root / "sessions" / check_id(session)
+    def session_folder(self, session: str) -> Path:
+        return self._sessions / check_id(session)
 
     def _tombstone(self, session: str) -> Path:
-        return self.root / "removed" / check_id(session)
+        return self._removed / check_id(session)
 
     def _existing(self, session: str) -> Path:
-        folder = self._folder(session)
+        folder = self.session_folder(session)
         with store_errors("read", folder):
             if self._tombstone(session).exists():
                 raise RemovedSession(session)
@@ -131,7 +185,7 @@ class FileStore:
         return folder
 
     async def acquire(self, session: str, *, create: bool = False) -> FileLease:
-        folder = self._folder(session)
+        folder = self.session_folder(session)
         for _ in range(LOCK_TRIES):
             with store_errors("open", folder):
                 if self._tombstone(session).exists() or not create:
@@ -139,7 +193,9 @@ class FileStore:
                 if lease := self._try_lock(folder, self._tombstone(session)):
                     return lease
             await asyncio.sleep(0.01)
-        raise SessionBusy(f"Another process holds session {session!r}. Try later, or `agentctl cancel {session}`.")
+        raise SessionBusy(
+            f"Another process holds session {session!r}.", Hint("Try later, or stop it", "cancel", session)
+        )
 
     def _try_lock(self, folder: Path, tombstone: Path) -> FileLease | None:
         created = disk.make_private(folder)
@@ -148,7 +204,7 @@ class FileStore:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
             # Its last holder may have deleted the session between our open and our lock.
             if os.path.samestat(os.fstat(descriptor), os.stat(folder / JOURNAL)):
-                return FileLease(folder, tombstone, os.dup(descriptor), created)
+                return FileLease(folder, tombstone, descriptor, created)
         except (BlockingIOError, FileNotFoundError):
             pass
         finally:
@@ -157,7 +213,7 @@ class FileStore:
 
     async def is_held(self, session: str) -> bool:
         try:
-            with (self._folder(session) / JOURNAL).open("rb") as file:
+            with (self.session_folder(session) / JOURNAL).open("rb") as file:
                 fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except OSError as error:
             return isinstance(error, BlockingIOError)
@@ -167,41 +223,41 @@ class FileStore:
         return FileCursor(self._existing(session) / JOURNAL)
 
     async def summaries(self) -> dict[str, Json | None]:
-        sessions = self.root / "sessions"
-        with store_errors("list", sessions):
-            names = os.listdir(sessions) if sessions.exists() else []
-        return {name: _read_summary(f"{sessions}/{name}/summary.json") for name in names if is_id(name)}
+        with store_errors("list", self._sessions):
+            names = set(_names(self._sessions)).difference(_names(self._removed))
+        return {name: _read_summary(f"{self._sessions}/{name}") for name in names if is_id(name)}
 
     async def order(self, session: str) -> bytes | None:
-        path = self._folder(session) / ORDER
+        path = self.session_folder(session) / ORDER
         with store_errors("read", path), suppress(FileNotFoundError):
             return path.read_bytes()
         return None
 
     async def post(self, session: str, letter: bytes) -> str:
-        inbox, name = self._existing(session) / "inbox", f"{time.time_ns():020}-{os.urandom(4).hex()}"
-        if len(await self.letters(session)) >= MAX_LETTERS:
-            raise InboxFull(session)
-        with store_errors("write in", inbox):
-            disk.put_file(inbox / name, letter, durably=True)
+        folder, name = self._existing(session), f"{time.time_ns():020}-{os.urandom(4).hex()}"
+        # Under this lock a letter either comes before a removal, and prevents it, or is refused.
+        with store_errors("write in", folder / INBOX), _locked(folder, fcntl.LOCK_SH):
+            if len(_letter_names(self._existing(session))) >= MAX_LETTERS:
+                raise InboxFull(session)
+            disk.put_file(folder / INBOX / name, letter, durably=True)
         return name
 
     async def letters(self, session: str) -> list[tuple[str, bytes]]:
-        inbox, found = self._folder(session) / "inbox", []
-        with store_errors("read", inbox):
-            for name in sorted(filter(is_id, os.listdir(inbox))) if inbox.exists() else ():
-                with suppress(FileNotFoundError):  # the runner has just taken it
-                    found.append((name, (inbox / name).read_bytes()))
+        folder, found = self.session_folder(session), []
+        with store_errors("read", folder / INBOX):
+            for name in _letter_names(folder):
+                with suppress(FileNotFoundError):  # The runner has just taken it.
+                    found.append((name, (folder / INBOX / name).read_bytes()))
         return found
 
     async def discard(self, session: str, letter: str) -> None:
-        path = self._folder(session) / "inbox" / check_id(letter)
+        path = self.session_folder(session) / INBOX / check_id(letter)
         with store_errors("remove", path):
             path.unlink(missing_ok=True)
 
     async def put_blob(self, session: str, data: bytes) -> str:
         digest = sha256(data).hexdigest()
-        path = self._folder(session) / "blobs" / digest
+        path = self._existing(session) / "blobs" / digest
         with store_errors("write", path):
             await asyncio.to_thread(disk.put_file, path, data, durably=True)
         return digest
@@ -215,16 +271,62 @@ class FileStore:
         return data
 
     async def sweep(self) -> None:
-        pass
+        """Finish the removals that were cut off, before or after the rename."""
+        with store_errors("clean", self._sessions):
+            removed = set(_names(self._removed))
+            for name in _names(self._sessions):
+                if name in removed or _DOOMED.fullmatch(name):
+                    _delete(self._sessions / name)
+
+    async def checks(self) -> list[StoreCheck]:
+        return []
 
     async def close(self) -> None:
         pass
 
 
-def _read_summary(path: str) -> Json | None:
+def _names(folder: Path) -> list[str]:
     try:
-        with open(path, "rb", buffering=0) as file:
-            summary = loads(file.read(BLOCK_BYTES // 16))
+        return os.listdir(folder)
+    except FileNotFoundError:
+        return []
+
+
+def _letter_names(folder: Path) -> list[str]:
+    return sorted(filter(is_id, _names(folder / INBOX)))
+
+
+@contextmanager
+def _locked(folder: Path, kind: int) -> Iterator[None]:
+    """A lock on the session's inbox, which is held only for the length of one write."""
+    descriptor = os.open(folder / "inbox.lock", os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        fcntl.flock(descriptor, kind)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _delete(folder: Path) -> None:
+    """It is renamed first, so that nobody meets half a session. A name that goes missing was taken by another `gc`."""
+    doomed = folder.with_name(f".{os.urandom(8).hex()}")
+    with suppress(FileNotFoundError):
+        folder.rename(doomed)
+        disk.remove_tree(doomed)
+
+
+def _read_summary(folder: str) -> Json | None:
+    """Two `stat`s tell whether the journal has changed since, which is cheap enough for every session in a list."""
+    try:
+        with open(f"{folder}/{SUMMARY}", "rb", buffering=0) as file:
+            summary, written = loads(file.read(BLOCK_BYTES // 16)), os.fstat(file.fileno()).st_mtime_ns
     except (OSError, ValueError):
         return None
-    return summary if isinstance(summary, dict) else None
+    if not isinstance(summary, dict):
+        return None
+    size = summary.pop("journal_bytes", None)
+    with suppress(OSError):
+        journal = os.stat(f"{folder}/{JOURNAL}")
+        if journal.st_mtime_ns <= written and size in (None, journal.st_size):
+            return summary
+    return summary | {"stale": True}

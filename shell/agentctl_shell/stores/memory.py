@@ -1,15 +1,20 @@
 """Sessions that last as long as the process: `--ephemeral`."""
 
 import os
-import shutil
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 
 from agentctl_core.util.json import Json
-from agentctl_shell.errors import SessionBusy, StoreError
-from agentctl_shell.stores.base import MAX_LETTERS, InboxFull, RemovedSession, UnknownSession, check_id
+from agentctl_core.util.text import derive
+from agentctl_shell import disk
+from agentctl_shell.errors import RemovedSession, SessionBusy, StoreError, UnknownSession
+from agentctl_shell.ports import StoreCheck
+from agentctl_shell.stores.base import LEASE_S, MAX_LETTERS, InboxFull, check_id
+
+MAX_SESSIONS = 256  # Beyond these, the one that has rested longest is forgotten.
 
 
 class MemorySession:
@@ -37,14 +42,17 @@ class MemoryLease:
     def __init__(self, store: "MemoryStore", session: str) -> None:
         self._store, self._session, self._kept = store, session, store.sessions[session]
         self.place = os.urandom(8).hex()
-        self.scratch = Path(tempfile.gettempdir(), f"agentctl-{os.urandom(16).hex()}")
+        self.scratch = store.session_folder(session)
 
     async def append(self, lines: bytes) -> None:
         *whole, self._kept.tail = (self._kept.tail + lines).split(b"\n")
         self._kept.lines += whole
 
-    async def sync(self) -> None:
+    async def sync(self, *, before_change: bool = False) -> None:
         pass
+
+    async def install(self, lines: bytes) -> None:
+        await self.append(lines)
 
     async def set_aside(self, tail: bytes) -> None:
         self._kept.tail = b""
@@ -55,23 +63,39 @@ class MemoryLease:
     async def keep_order(self, order: bytes) -> None:
         self._kept.order = order
 
-    async def remove(self) -> None:
+    async def remove(self, *, letters: int = 0) -> bool:
+        if len(self._kept.letters) > letters:
+            return False
         self._store.removed.add(self._session)
         del self._store.sessions[self._session]
+        return True
 
     async def release(self) -> None:
         self._kept.held = False
-        if not self._kept.lines and not self._kept.tail and not self._kept.order:
-            self._store.sessions.pop(self._session, None)
-        shutil.rmtree(self.scratch, ignore_errors=True)
+        sessions = self._store.sessions
+        if sessions.pop(self._session, None) and (self._kept.lines or self._kept.tail or self._kept.order):
+            sessions[self._session] = self._kept  # It is now the last in the order of use.
+        for session in [name for name, kept in sessions.items() if not kept.held][:-MAX_SESSIONS]:
+            del sessions[session]
+        with suppress(OSError):
+            disk.remove_tree(self.scratch)
 
 
 class MemoryStore:
     durable = False
+    location = "memory"
+    folder: Path | None = None
+    own_folders: tuple[Path, ...] = ()
+    lease_s = LEASE_S
 
     def __init__(self) -> None:
         self.sessions: dict[str, MemorySession] = {}
         self.removed: set[str] = set()
+        self._secret = os.urandom(16).hex()
+
+    def session_folder(self, session: str) -> Path:
+        """It lasts only as long as a lease."""
+        return Path(tempfile.gettempdir(), f"agentctl-{derive(self._secret, session)}")
 
     def _existing(self, session: str) -> MemorySession:
         if check_id(session) in self.removed:
@@ -125,6 +149,9 @@ class MemoryStore:
 
     async def sweep(self) -> None:
         pass
+
+    async def checks(self) -> list[StoreCheck]:
+        return []
 
     async def close(self) -> None:
         pass

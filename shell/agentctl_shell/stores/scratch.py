@@ -16,12 +16,17 @@ from agentctl_core.util.text import derive
 from agentctl_shell import disk
 
 
+def make(folder: Path) -> None:
+    if disk.make_private(folder):
+        (folder / disk.START_LOG).touch(disk.PRIVATE)
+
+
 def claim(calls: Path) -> Path:
     """For a lease that lasts exactly as long as its holder. The folder's name is the lease's place."""
     host = _host()
     disk.make_private(calls)
     place = min((name for name in os.listdir(calls) if name.startswith(host)), default=host + os.urandom(4).hex())
-    disk.make_private(calls / place)
+    make(calls / place)
     return calls / place
 
 
@@ -36,7 +41,7 @@ def claim_locked(calls: Path) -> tuple[Path, int]:
         except BlockingIOError:
             pass
     folder = calls / f"{host}{len(earlier):06}{os.urandom(4).hex()}"
-    disk.make_private(folder)
+    make(folder)
     return _locked(folder)
 
 

@@ -13,7 +13,7 @@ def test_settings_come_from_the_query(tmp_path):
     address = parse(url, {})
     assert astuple(address) == (
         *("rediss://me:p%40ss@localhost/2", "rediss://localhost:6379/2", {"ssl_ca_certs": f"{tmp_path}/c"}),
-        *("ci", 60, 30 * 86_400, "s3://b/x"),
+        *("ci", 60, 30 * 86_400, "s3://b/x", False),
     )
 
 

@@ -5,9 +5,9 @@ from hashlib import sha256
 
 import pytest
 
-from agentctl_shell.errors import SessionBusy, StoreError, UsageError
-from agentctl_shell.stores.base import MAX_LETTERS, InboxFull, RemovedSession, UnknownSession
-from agentctl_shell.stores.memory import MemoryStore
+from agentctl_shell.errors import RemovedSession, SessionBusy, StoreError, UnknownSession, UsageError
+from agentctl_shell.stores.base import MAX_LETTERS, InboxFull
+from agentctl_shell.stores.memory import MAX_SESSIONS, MemoryStore
 from support.served import lines_of, private_url, with_store
 
 
@@ -146,3 +146,54 @@ async def test_the_same_place_means_the_same_marks(store):
     second = await store.acquire("s")
     assert (second.place == first.place) == (second.scratch / "mark").exists() == store.durable
     await second.release()
+
+
+@contract
+async def test_a_letter_that_the_remover_has_not_seen_saves_the_session(store):
+    await create(store)
+    lease = await store.acquire("s")
+    await store.post("s", b"just in time")
+    assert [await lease.remove(), await lines_of(store, "s")] == [False, [b"first"]]
+    assert await lease.remove(letters=1)
+    await lease.release()
+
+
+@contract
+async def test_installed_lines_stay_under_the_lease_and_can_be_continued(store):
+    lease = await store.acquire("s", create=True)
+    await lease.install(b"one\ntwo\n")
+    with pytest.raises(SessionBusy):
+        await store.acquire("s")
+    await lease.append(b"three\n")
+    await lease.sync(before_change=True)
+    await lease.release()
+    assert [await store.is_held("s"), await lines_of(store, "s")] == [False, [b"one", b"two", b"three"]]
+
+
+@contract
+async def test_a_sessions_folder_holds_its_scratch_and_goes_with_it(store):
+    await create(store)
+    lease = await store.acquire("s")
+    assert lease.scratch.is_relative_to(store.session_folder("s"))
+    (locked := lease.scratch / "left by a command").mkdir(parents=True)
+    (locked / "file").touch()
+    locked.chmod(0o500)
+    await lease.remove()
+    await lease.release()
+    assert not store.session_folder("s").exists()
+
+
+@contract
+async def test_a_sound_store_passes_its_checks(store):
+    assert {verdict for _, verdict, _, _ in await store.checks()} <= {"pass"}
+
+
+def test_memory_forgets_the_session_that_has_rested_longest():
+    async def job(store):
+        held = await store.acquire("held", create=True)
+        for session in ("old", "used-again", *map(str, range(MAX_SESSIONS - 2)), "used-again", "new"):
+            await create(store, session)
+        assert store.sessions.keys() == {"held", "used-again", "new", *map(str, range(MAX_SESSIONS - 2))}
+        await held.release()
+
+    asyncio.run(job(MemoryStore()))

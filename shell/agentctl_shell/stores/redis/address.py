@@ -8,12 +8,12 @@ from urllib.parse import parse_qsl, urlsplit
 from attrs import frozen
 
 from agentctl_shell.errors import UsageError
+from agentctl_shell.stores.base import LEASE_S
 
-LEASE_S = 15.0
 LEASE_BOUNDS_S = (1, 3600)
 _UNIT_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _TLS_FILES = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile")
-_OWN = ("prefix", "lease", "expire", "blobs")
+_OWN = ("prefix", "lease", "expire", "blobs", "durable")
 
 
 @frozen
@@ -25,6 +25,7 @@ class Address:
     lease_s: float
     expire_s: float  # 0 for never
     blobs: str  # a folder, an s3:// URL, or nothing
+    is_vouched_for: bool  # the user says that the server keeps its writes in some way that it doesn't show
 
 
 def parse(url: str, env: Mapping[str, str]) -> Address:
@@ -48,6 +49,8 @@ def parse(url: str, env: Mapping[str, str]) -> Address:
         raise UsageError(f"The `lease` in the store's URL must be from {shortest} to {longest} seconds.")
     if "expire" in query and not _seconds(query, "expire", 0):
         raise UsageError("The `expire` in the store's URL must be more than 0. To keep sessions, leave it out.")
+    if query.get("durable", "yes") != "yes":
+        raise UsageError("The `durable` in the store's URL can only be `yes`. Otherwise, leave it out.")
     for name in _TLS_FILES:
         if name in query and not os.path.isfile(query[name]):
             raise UsageError(f"The `{name}` in the store's URL names no file. Check its path.")
@@ -59,6 +62,7 @@ def parse(url: str, env: Mapping[str, str]) -> Address:
         lease_s=lease_s,
         expire_s=_seconds(query, "expire", 0),
         blobs=_blobs(query.get("blobs") or env.get("AGENTCTL_BLOBS", "")),
+        is_vouched_for="durable" in query,
     )
 
 

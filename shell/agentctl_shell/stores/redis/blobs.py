@@ -14,6 +14,7 @@ from agentctl_shell.stores.base import store_errors
 
 S3_RETRIES = 4
 S3_PATIENCE = timedelta(seconds=30)
+ENDPOINT_VARIABLES = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")  # The first that is set counts.
 
 
 class Folder:
@@ -34,15 +35,16 @@ class Folder:
 
 
 class Bucket:
-    """obstore takes its credentials, region and endpoint from the usual AWS_* variables."""
+    """obstore takes its credentials and region from the usual AWS_* variables."""
 
     def __init__(self, location: str, env: Mapping[str, str]) -> None:
         self._location = location
         stores = import_extra("obstore.store", "s3")
-        endpoint = env.get("AWS_ENDPOINT_URL") or env.get("AWS_ENDPOINT", "")
+        endpoint = next((env[name] for name in ENDPOINT_VARIABLES if env.get(name)), "")
         with self._errors("open"):
             self._store: Any = stores.S3Store.from_url(
                 location,
+                config={"endpoint": endpoint} if endpoint else {},
                 client_options={"allow_http": endpoint.startswith("http://")},
                 retry_config={"max_retries": S3_RETRIES, "retry_timeout": S3_PATIENCE},
             )

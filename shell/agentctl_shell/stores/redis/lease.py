@@ -9,10 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from agentctl_core.util.json import Json, dumps
-from agentctl_shell.errors import StoreError
+from agentctl_shell.errors import RemovedSession, StoreError, UnknownSession
 from agentctl_shell.stores import scratch
-from agentctl_shell.stores.base import RemovedSession, UnknownSession, store_errors
+from agentctl_shell.stores.base import store_errors
 from agentctl_shell.stores.redis.link import REFUSALS, LeaseLost, Link
+from agentctl_shell.stores.redis.persistence import check_remembers
+from agentctl_shell.writer import settled
 
 RENEWALS = 5  # in the length of one lease
 RELEASE_S = 3.0  # after which the lease is left to run out
@@ -38,11 +40,11 @@ class RedisLease:
             with suppress(StoreError):  # if it matters, the next change reports it
                 await self._do("renew", int(self._seconds * 1000), self._length)
 
-    async def _do(self, operation: str, *arguments: Any, durably: bool = False) -> None:
+    async def _do(self, operation: str, *arguments: Any, durably: bool = False) -> list[Any]:
         if self._failure:
             raise self._failure
         try:
-            await (self._link.do_durably if durably else self._link.do)(
+            return await (self._link.do_durably if durably else self._link.do)(
                 operation, self._session, self._token, *arguments
             )
         except LeaseLost as error:
@@ -53,14 +55,20 @@ class RedisLease:
         await self._do("append", self._length, lines)
         self._length += 1
 
-    async def sync(self) -> None:
+    async def sync(self, *, before_change: bool = False) -> None:
         """An effect follows, so an answer that was so long on its way that the lease may be over doesn't count."""
+        if before_change:
+            await check_remembers(self._link)
         for _ in range(2):
             asked = time.monotonic()
             await self._do("renew", int(self._seconds * 1000), self._length, durably=True)
             if time.monotonic() - asked < self._seconds:
                 return
         raise REFUSALS[b"lost"](self._session)
+
+    async def install(self, lines: bytes) -> None:
+        await self.append(lines)
+        await self.sync()
 
     async def set_aside(self, tail: bytes) -> None:
         raise AssertionError("Redis stores an append whole or not at all")
@@ -72,16 +80,16 @@ class RedisLease:
     async def keep_order(self, order: bytes) -> None:
         await self._do("keep_order", order, durably=True)
 
-    async def remove(self) -> None:
-        await self._do("remove", durably=True)
-        await self._clear()
+    async def remove(self, *, letters: int = 0) -> bool:
+        [is_removed] = await self._do("remove", letters, durably=True)
+        if is_removed:
+            await self._clear()
+        return bool(is_removed)
 
     async def release(self) -> None:
         self._renewer.cancel()
         try:
             if self._failure:
-                from agentctl_shell.tools.files.write import settled
-
                 await settled()
         finally:
             os.close(self._lock)

@@ -1,6 +1,7 @@
-"""The connection: it rides out a restart, and turns every failure into one of ours."""
+"""The connection: it rides out a restart or a failover, and turns every failure into one of ours."""
 
 import asyncio
+import re
 import time
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -11,8 +12,8 @@ from redis.asyncio import BlockingConnectionPool, Redis
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
-from agentctl_shell.errors import SessionBusy, StoreError
-from agentctl_shell.stores.base import InboxFull, RemovedSession, UnknownSession, check_id
+from agentctl_shell.errors import Hint, RemovedSession, SessionBusy, StoreError, UnknownSession
+from agentctl_shell.stores.base import InboxFull, check_id
 from agentctl_shell.stores.redis.address import Address
 
 FIRST_PATIENCE_S = 2.0  # for a server that has never answered
@@ -29,14 +30,19 @@ class LeaseLost(StoreError):
     """This process may no longer write the session."""
 
 
+class _Refused(StoreError):
+    """The server answered, and will not do it."""
+
+
 class _Unconfirmed(exceptions.TimeoutError):
-    """Redis has the write, but its disk has not."""
+    """Redis has the write, but its disk or its replica has not. The message says which."""
 
 
 def _lost(session: str) -> LeaseLost:
     return LeaseLost(
         f"This process lost its lease on session {session!r}: it stalled, or Redis was away for too long. "
-        f"Another may have taken over. If not: agentctl resume {session}"
+        "Another may have taken over.",
+        Hint("If not", "resume", session),
     )
 
 
@@ -46,12 +52,13 @@ REFUSALS: dict[bytes, Callable[[str], Exception]] = {
     b"full": InboxFull,
     b"lost": _lost,
     b"busy": lambda session: SessionBusy(
-        f"Another process holds session {session!r}, or held it until just now. "
-        f"Try later, or `agentctl cancel {session}`."
+        f"Another process holds session {session!r}, or held it until just now.",
+        Hint("Try later, or stop it", "cancel", session),
     ),
     b"short": lambda session: LeaseLost(
         f"Redis has lost the end of the journal of session {session!r}, so a resume could repeat a call. "
-        "Check what the run did, and run `agentctl doctor` for the settings that prevent this."
+        "Check what the run did.",
+        Hint("For the settings that prevent this", "doctor"),
     ),
 }
 
@@ -72,7 +79,6 @@ class Link:
         self.index = f"{address.prefix}:sessions"
         self._script = self.client.register_script(_SCRIPT)
         self._patience_s = FIRST_PATIENCE_S
-        self._syncs = True
 
     def key(self, session: str, part: str) -> str:
         return f"{self.address.prefix}:session:{check_id(session)}:{part}"
@@ -96,7 +102,13 @@ class Link:
             except exceptions.OutOfMemoryError:
                 raise StoreError(f"Redis at {shown} is full. Run `agentctl gc`, or raise its maxmemory.") from None
             except exceptions.RedisError as error:
-                raise StoreError(f"Redis at {shown} refused a command: {error}") from None
+                if not _is_demoted(error):
+                    raise _Refused(f"Redis at {shown} refused a command: {error}") from None
+                if time.monotonic() > give_up:
+                    raise StoreError(f"Redis at {shown} is a replica. Give the address of its primary.") from None
+                # After a failover, open connections still lead to the old primary. New ones lead to its successor.
+                await self.client.connection_pool.disconnect(inuse_connections=False)
+                await asyncio.sleep(PAUSE_S)
             else:
                 self._patience_s = max(PATIENCE_S, self.address.lease_s)
                 return reply
@@ -106,40 +118,61 @@ class Link:
         keys = self._keys(session)
         return _accepted(session, await self.ask(lambda: self._script(keys, [operation, session, *arguments])))
 
-    async def do_durably(self, operation: str, session: str, *arguments: Any) -> list[Any]:
-        """As `do`, and wait until that write, and so every one before it, is on Redis's disk.
+    async def info(self) -> dict[str, Any]:
+        """What the server says of itself. It is empty if this user may not ask."""
+        try:
+            return dict(await self.ask(self.client.info))
+        except _Refused:
+            return {}
 
-        WAITAOF speaks only for its own connection, so both go down one pipeline.
+    async def do_durably(self, operation: str, session: str, *arguments: Any) -> list[Any]:
+        """As `do`, and wait until that write, and so every one before it, is on Redis's disk and on a replica.
+
+        It waits for whichever of the two the server has. A wait speaks only for its own connection, so all goes down
+        one pipeline.
         """
-        if not self._syncs:
-            return await self.do(operation, session, *arguments)
-        keys = self._keys(session)
+        keys, patience_ms = self._keys(session), int(REPLY_S * 400)
 
         async def request() -> list[Any]:
+            has_replica = bool(replicas(await self.info()))
             pipeline = self.client.pipeline(transaction=False)
             pipeline.eval(_SCRIPT, len(keys), *keys, operation, session, *arguments)
-            pipeline.execute_command("WAITAOF", 1, 0, int(REPLY_S * 500))
-            reply, synced = await pipeline.execute(raise_on_error=False)
+            pipeline.execute_command("WAITAOF", 1, 0, patience_ms)
+            if has_replica:
+                pipeline.execute_command("WAIT", 1, patience_ms)
+            reply, synced, *copied = answers = await pipeline.execute(raise_on_error=False)
+            for answer in answers:
+                if isinstance(answer, Exception) and not _cannot_wait(answer):
+                    raise answer
             if isinstance(reply, Exception):
                 raise reply
-            if isinstance(synced, Exception):
-                if not _can_never_sync(synced):
-                    raise synced
-                self._syncs = False  # `doctor` tells what that costs
-            elif not synced[0]:
-                raise _Unconfirmed
+            if not isinstance(synced, Exception) and not synced[0]:
+                raise _Unconfirmed("doesn't sync its writes. Set appendfsync always, and check its disk.")
+            if copied == [0]:
+                raise _Unconfirmed("has a replica that doesn't confirm its writes. Mend or detach that replica.")
             return list(reply)
 
         return _accepted(session, await self.ask(request))
 
 
+def replicas(info: dict[str, Any]) -> int:
+    """How many are following the server now. One that is still loading its first copy doesn't count."""
+    return sum(each.get("state") == "online" for name, each in info.items() if re.fullmatch(r"slave\d+", name))
+
+
 def _given_up(shown: str, error: Exception) -> StoreError:
     if isinstance(error, _Unconfirmed):
-        return StoreError(f"Redis at {shown} doesn't sync its writes. Set appendfsync always, and check its disk.")
+        return StoreError(f"Redis at {shown} {error}")
     return StoreError(f"Can't reach Redis at {shown} ({error}). Start it, or mend the URL.")
 
 
-def _can_never_sync(error: Exception) -> bool:
+def _is_demoted(error: Exception) -> bool:
+    """A wait, unlike a write, has no error class of its own for this."""
+    is_typed = isinstance(error, exceptions.ReadOnlyError | exceptions.MasterDownError)
+    return is_typed or "with replica instances" in str(error) or str(error).startswith("UNBLOCKED")
+
+
+def _cannot_wait(error: Exception) -> bool:
     return "appendonly is disabled" in str(error) or "unknown command" in str(error)
 
 

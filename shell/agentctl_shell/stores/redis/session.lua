@@ -94,10 +94,11 @@ function holder.keep_order(order)
   return {"ok"}
 end
 
-function holder.remove()
+function holder.remove(letters)
+  if call("HLEN", inbox) > tonumber(letters) then return {"ok", 0} end
   call("UNLINK", unpack(kept))  -- first, as in `acquire`
   call("SADD", used, session)
-  return {"ok"}
+  return {"ok", 1}
 end
 
 function holder.release()

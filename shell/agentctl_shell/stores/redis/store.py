@@ -1,16 +1,18 @@
 """The store. session.lua holds whatever must be atomic."""
 
 import os
-import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from hashlib import sha256
+from pathlib import Path
 
 from agentctl_core.util.json import Json, loads
 from agentctl_core.util.text import derive
+from agentctl_shell import disk
 from agentctl_shell.errors import AgentctlError, StoreError, UsageError
 from agentctl_shell.paths import state_dir
+from agentctl_shell.ports import StoreCheck
 from agentctl_shell.stores.base import MAX_LETTERS, check_id, is_id, store_errors
 from agentctl_shell.stores.redis.address import parse
 from agentctl_shell.stores.redis.blobs import open_blobs
@@ -43,20 +45,25 @@ def _summary(data: bytes | None) -> Json | None:
 
 class RedisStore:
     durable = True
+    folder: Path | None = None
 
     def __init__(self, url: str, env: Mapping[str, str]) -> None:
         address = parse(url, env)
-        self.lease_s = address.lease_s
+        self.location, self.lease_s = address.shown, address.lease_s
         self._link, self._env = Link(address), env
         self._client, self._ask, self._key = self._link.client, self._link.ask, self._link.key
         self._scratch = state_dir(env) / "scratch" / derive(address.shown, address.prefix)[:16]
+        self.own_folders: tuple[Path, ...] = (self._scratch,)
+
+    def session_folder(self, session: str) -> Path:
+        return self._scratch / check_id(session)
 
     async def acquire(self, session: str, *, create: bool = False) -> RedisLease:
         nonce, ms = os.urandom(8).hex(), int(self.lease_s * 1000)
         token, length = await self._link.do("acquire", session, nonce, ms, int(create))
         try:
             return RedisLease(
-                self._link, session, token, length, self._scratch / session, partial(self._clear, session)
+                self._link, session, token, length, self.session_folder(session), partial(self._clear, session)
             )
         except StoreError:
             with suppress(AgentctlError):
@@ -150,13 +157,27 @@ class RedisStore:
 
     async def _clear(self, session: str) -> None:
         """Delete what a session that is gone has left outside Redis."""
-        shutil.rmtree(self._scratch / session, ignore_errors=True)
+        with suppress(OSError):  # The next sweep tries again.
+            disk.remove_tree(self.session_folder(session))
         if location := await self._blob_location(session):
             await open_blobs(location, self._env).clear()
         await self._link.do("forget", session)
 
     async def diagnose(self) -> Report:
         return await persistence_report(self._link)
+
+    async def checks(self) -> list[StoreCheck]:
+        found: list[StoreCheck] = [("persistence", *await persistence_report(self._link))]
+        if blobs := self._link.address.blobs:
+            try:
+                probe = open_blobs(f"{blobs}/{self._link.address.prefix}/doctor-{os.urandom(8).hex()}", self._env)
+                await probe.put("probe", b"")
+                await probe.get("probe")
+                await probe.clear()
+            except AgentctlError as error:
+                return [*found, ("blobs", "fail", str(error), "Mend it, or name another place with AGENTCTL_BLOBS.")]
+            found.append(("blobs", "pass", f"{blobs} stores, returns and deletes", ""))
+        return found
 
     async def close(self) -> None:
         await self._client.aclose()
