@@ -1,14 +1,51 @@
-"""Gives a typer command the options of `run`, from their one table."""
+"""Gives a typer command the options of `run`, from their rows, and tells options from text."""
 
 import inspect
+import re
 from collections.abc import Callable, Collection
 from typing import Any, TypeVar
 
 import typer
+from typer.core import TyperCommand, TyperOption
 
+from agentctl_core.util.json import well_formed
 from agentctl_shell.config.options import OPTIONS, REPEATABLE, Option
+from agentctl_shell.config.validators import NOT_UTF_8, quoted
+from agentctl_shell.errors import UsageError
 
 Returned = TypeVar("Returned")
+
+
+class Command(TyperCommand):
+    """Takes what can't be an option, such as "- add a test", as an argument. It refuses what isn't UTF-8."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        for each in args:
+            if well_formed(each) != each:
+                raise UsageError(f"The argument {quoted(well_formed(each))} is not UTF-8. {NOT_UTF_8}")
+        valued = [each for each in self.params if isinstance(each, TyperOption) and not each.is_flag]
+        with_value = {flag for each in valued for flag in each.opts}
+        options: list[str] = []
+        arguments: list[str] = []
+        words = iter(args)
+        for word in words:
+            if word == "--":
+                arguments += words
+            elif word in with_value or (re.fullmatch(r"-[A-Za-z]+", word) and _ends_in_flag(word, with_value)):
+                if (value := next(words, None)) is None:
+                    return super().parse_args(ctx, [word])  # It says that the value is missing.
+                options += [word, value]
+            elif re.match(r"--?[A-Za-z][\w-]*(=|\Z)", word) or (word[:2] in with_value and word[2:3].strip()):
+                options.append(word)
+            else:
+                arguments.append(word)
+        return super().parse_args(ctx, [*options, "--", *arguments] if arguments else options)
+
+
+def _ends_in_flag(group: str, with_value: Collection[str]) -> bool:
+    """Whether the next word is the value of the last flag, as in `-qm local` but not in `-mlocal`."""
+    *first, last = (f"-{letter}" in with_value for letter in group[1:])
+    return last and not any(first)
 
 
 def with_run_options(

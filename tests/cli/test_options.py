@@ -6,7 +6,7 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from agentctl.cli.options import with_run_options
+from agentctl.cli.options import Command, with_run_options
 from agentctl_shell.config import sources
 from agentctl_shell.config.options import OPTIONS
 from agentctl_shell.errors import UsageError
@@ -20,7 +20,7 @@ PAGE = ROOT / "docs/configuration.md"
 def command(**choice):
     app, calls = typer.Typer(), []
 
-    @app.command()
+    @app.command(cls=Command)
     @with_run_options(**choice)
     def run(prompt: Annotated[str, typer.Argument()] = "", *, given: dict, quiet: bool = False):
         """Runs it."""
@@ -61,6 +61,28 @@ def test_flags_become_values_that_load(tmp_path):
 def test_an_error_names_the_flag(args):
     with pytest.raises(UsageError, match="^" + args.split()[0]):
         invoke(*args.split())
+
+
+@pytest.mark.parametrize(
+    "text", ["- add a test\n- make it pass", "--force is broken", "-m is a flag", "-5", "---", "-"]
+)
+def test_text_that_cannot_be_an_option_is_an_argument(text):
+    given = {"note": [text], "model": "a/b"}
+    assert invoke(text, "--note", text, "-ma/b") == (text, False, given)
+
+
+def test_what_may_be_an_option_stays_one():
+    assert invoke("--system=a b", "-Cmy folder", "--", "--plan") == (
+        "--plan",
+        False,
+        {"system": "a b", "workspace": "my folder"},
+    )
+    assert invoke("--jsno").exit_code == invoke("hi", "--model").exit_code == 2
+
+
+def test_an_argument_that_is_not_utf_8_is_refused():
+    with pytest.raises(UsageError, match=r"not UTF-8.*iconv"):
+        invoke(b"Pay M\xfcller.".decode(errors="surrogateescape"))
 
 
 def test_a_command_takes_a_part_of_the_table():
