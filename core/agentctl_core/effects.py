@@ -12,6 +12,8 @@ from agentctl_core.messages import Message
 from agentctl_core.settings import Hook, Rules, ToolSpec
 from agentctl_core.util.json import Json
 
+ChoreKind = Literal["snapshot_before", "snapshot_after", "stop_background", "save_artifacts", "validate_answer"]
+
 
 @frozen
 class Record:
@@ -120,7 +122,8 @@ class Chore:
     """What a run needs done beside its calls. Each is safe to repeat. Answered by `ChoreDone`."""
 
     ticket: str
-    kind: Literal["snapshot_before", "snapshot_after", "stop_background", "save_artifacts"]
+    kind: ChoreKind
+    answer: str = ""  # the one to validate; the error says what is wrong with it
 
 
 @frozen

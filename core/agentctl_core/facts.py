@@ -1,4 +1,4 @@
-"""What has happened for good. `apply` folds facts into state; `events` gives them their public face.
+"""What has happened for good. `apply` folds facts into state; `events` makes the public ones into events.
 
 `agent` is a path in the tree of sub-agents: "" is the root, "2" its second child, "2/1" that child's first.
 Field names and defaults are the journal's format: add, never rename or change.
@@ -16,13 +16,15 @@ from agentctl_core.util.json import Json
 
 Phase = Literal[
     "idle", "streaming", "tool_detected", "paused", "awaiting_decision", "executing", "resuming",
-    "retrying", "compacting", "finished",
+    "retrying", "compacting", "checking", "finished",
 ]  # fmt: skip
 Status = Literal["completed", "failed", "paused", "limit", "refused", "yielded", "unavailable", "cancelled"]
-Limit = Literal["turns", "tokens", "cost", "time", "output", "repeats"]
+Limit = Literal["turns", "tokens", "cost", "time", "output", "repeats", "until", "deadline"]
 Purpose = Literal["turn", "closing", "summary"]
-ReviewReason = Literal["policy", "unknown_outcome"]
-Note = Literal["cut_call", "repair", "repeats"]
+ReviewReason = Literal["policy", "unknown_outcome", "question"]
+Note = Literal["cut_call", "repair", "repeats", "no_answer", "call_in_text", "check"]
+CheckKind = Literal["until", "critic"]
+WarningKind = Literal["input_dropped", "snapshot_failed", "background_left"]
 
 
 @frozen
@@ -73,6 +75,36 @@ class RunFinished(Fact):
     metered: Metered | None
     turns: int
     pending: tuple[str, ...] = ()
+    waiting: tuple[Json, ...] | None = None  # The first release recorded neither of these.
+    denied: int | None = None
+
+
+@frozen
+class HandedOver(Fact):
+    """The process has left at a safe point, for another to go on."""
+
+
+@frozen
+class Warned(Fact):
+    kind: WarningKind
+    message: str
+
+
+@frozen
+class WorkspaceCaptured(Private):
+    label: Literal["before", "after"]
+    tree: str = ""
+    error: str = ""
+
+
+@frozen
+class BackgroundStopped(Private):
+    pass
+
+
+@frozen
+class ArtifactsSaved(Private):
+    error: str = ""
 
 
 @frozen
@@ -176,6 +208,41 @@ class Compacted(Fact):
     cut: int
     tokens_before: int
     tokens_after: int
+    kept: tuple[int, ...] = ()  # the messages before the cut that stay word for word
+
+
+@frozen
+class RequestRepaired(Fact):
+    """From now on, requests to this model are changed in this way."""
+
+    model: str
+    repair: str
+    failure: Failure
+
+
+@frozen
+class CheckStarted(Fact):
+    """The intent to check an answer. It is durable first, as a call's is."""
+
+    check_id: str
+    kind: CheckKind
+    subject: str  # the command, or the critic's profile
+    key: str
+    attempt: int
+    place: str = ""
+
+
+@frozen
+class CheckCompleted(Fact):
+    check_id: str
+    kind: CheckKind
+    passed: bool
+    output: str
+
+
+@frozen
+class CheckDropped(Private):
+    """The check was stopped, or gave no verdict. It counts neither way."""
 
 
 # Tool calls
@@ -194,6 +261,7 @@ class CallDetected(Fact):
     call: ToolCall
     key: str
     problem: str = ""
+    input: Json | None = None  # the arguments in the types of the schema, if they came in others
 
     @property
     def public(self) -> bool:
@@ -222,6 +290,8 @@ class Reviewed(Fact):
     reason: str = ""
     always: str | None = None
     by_rule: bool = False  # then it holds only for as long as the rules do
+    by: str = ""
+    input: Json | None = None  # the reviewer's correction
 
 
 @frozen

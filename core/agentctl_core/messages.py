@@ -58,7 +58,6 @@ class ToolResult:
     images: tuple[Image, ...] = ()
     data: Json | None = None  # for the core and not the model: the part that an artifact tool has stored
     seen: tuple[str, str] | None = None  # a file that the agent now knows: its resolved path and its digest
-    background: bool = False  # the call has left a process running
     answered: bool = False  # an error that the tool's server gave itself, which shows that the server works
 
     @property

@@ -27,7 +27,7 @@ class ToolSpec:
     schema: Json
     effect: ToolEffect = "write"
     category: str = ""
-    subject: Literal["path", "command", "host"] | None = None  # what the PATTERN of a rule is matched against
+    subject: Literal["path", "command", "host", "agent"] | None = None  # what the PATTERN of a rule is matched against
     prepares: bool = False  # a decision needs `Prepare` first
     preapproved: bool = False  # runs without asking when no rule matches
     batched: bool = False  # never starts early, so that its ready calls start together
@@ -96,6 +96,7 @@ class Settings:
     effort: str | None = None
     output_schema: Json | None = None
 
+    validates_answer: bool = False  # the caller has a type for the answer, which may ask more than its schema
     until: str | None = None  # a command that must pass before an answer counts
     critic: str | None = None  # the profile, among `agents`, that must pass it
     until_tries: int = 3

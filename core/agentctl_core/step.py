@@ -38,14 +38,18 @@ def next_phase(state: State, agent: AgentState) -> Phase:
             return "finished"
         case "finished":
             return "idle"
-        case "idle" | "resuming" | "retrying" if agent.attempt:
-            return "compacting" if agent.attempt.purpose == "summary" else "streaming"
+        case "idle" | "resuming" | "retrying" if agent.message:
+            return "compacting" if agent.message.purpose == "summary" else "streaming"
         case "streaming" if agent.calls:
             return "tool_detected"
+        case "streaming" if agent.turn and agent.turn.checks.running:
+            return "checking"
+        case "checking" if not agent.turn:
+            return "resuming"
         case "tool_detected" if agent.stop == "tool_use":
             return "paused"
-        case "streaming" | "tool_detected" | "compacting" if not agent.attempt and not agent.stop:
-            return "retrying" if agent.turn_open and agent.failures else "resuming"
+        case "streaming" | "tool_detected" | "compacting" if not agent.message and not agent.stop:
+            return "retrying" if agent.turn and agent.failures else "resuming"
         case "paused" if not admission.is_admitted(state, agent):
             return "paused"
         case "executing" if not agent.calls:
@@ -61,6 +65,7 @@ WORK: dict[Phase, Callable[[Transition, AgentState], None]] = {
     "resuming": turns.ask_model,
     "retrying": turns.ask_model,
     "streaming": turns.settle_reply,
+    "checking": turns.settle_reply,
     "tool_detected": dispatch.start_early,
     "paused": admission.admit_turn,
     "awaiting_decision": admission.admit_turn,

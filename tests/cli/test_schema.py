@@ -22,10 +22,17 @@ from support.user import FIXTURES
 
 CALL, FAILURE, METERED = ToolCall("c", "read", {}), Failure("server", "no", True, 5), Metered(Usage(1, 2), 0.5)
 ARTIFACT = artifacts.carry_out({}, "create_artifact", {"name": "a"}, {"kind": "text", "size": 1, "text": "x"})[1]
+WAITING = {"call_id": "c", "name": "read", "input": {}, "reason": "policy"}
 FACTS = [
     f.RunStarted("", "p/m", False),
     f.RunFinished("", f.Ending("limit", "", FAILURE, "turns"), 4, METERED, 1, ("c",)),
     f.RunFinished("", f.Ending("completed"), 0, None, 0),
+    f.RunFinished("", f.Ending("paused"), 3, None, 1, ("c",), (WAITING,), 0),
+    f.HandedOver(""),
+    f.Warned("", "input_dropped", "Raise the window."),
+    f.RequestRepaired("", "p/m", "images:1", FAILURE),
+    f.CheckStarted("", "check-1", "until", "make test", "key", 1),
+    f.CheckCompleted("", "check-1", "until", False, "1 failed"),
     f.Forked("", "parent"),
     f.PhaseChanged("1/2", "idle"),
     f.UserSaid("", Prompt("Hi")),
@@ -83,7 +90,7 @@ def check(found):
 
 
 def test_every_fact_and_field_is_described():
-    assert {type(fact) for fact in FACTS} == events._FACES.keys()
+    assert {type(fact) for fact in FACTS} == {each.fact for each in events.TYPES.values()} - {None}
     assert {event["type"] for event in SAMPLES} | events.DELTA_TYPES == EVENTS.keys()
     check(SAMPLES)
     assert all(

@@ -8,7 +8,21 @@ import agentctl_shell
 
 PURE = {
     *("__future__", "abc", "base64", "binascii", "bisect", "codecs", "collections", "contextlib", "copy", "datetime"),
-    *("enum", "fnmatch", "functools", "hashlib", "itertools", "json", "math", "operator", "posixpath", "re", "shlex"),
+    *(
+        "difflib",
+        "enum",
+        "ipaddress",
+        "fnmatch",
+        "functools",
+        "hashlib",
+        "itertools",
+        "json",
+        "math",
+        "operator",
+        "posixpath",
+        "re",
+        "shlex",
+    ),
     *("string", "types", "typing", "unicodedata", "urllib.parse"),
     "importlib",  # loads a dialect late
     *("calendar", "email.utils"),  # read the date in Retry-After

@@ -9,6 +9,8 @@ from agentctl_core.state import context
 from agentctl_shell.ports import Received
 
 ANSWER = '{"ok": true}'
+JUDGE = "You judge."
+NON_ANSWERS = ("", " \n", '<tool_call>{"name": "bash", "arguments": {}}</tool_call>')
 FAILURES = (
     Failure("server", "500", retryable=True),
     Failure("rate_limit", "429", retryable=True, retry_after_ms=1500),
@@ -17,6 +19,8 @@ FAILURES = (
     Failure("context_overflow", "too long"),
     Failure("context_overflow", "too long"),
     Failure("auth", "401"),
+    Failure("invalid_request", "400", repair="schema"),
+    Failure("context_overflow", "413", repair="images:1"),
 )
 ODD_STOPS = ("max_tokens", "max_tokens", "refusal", "pause_turn", "stop_sequence", "error")
 
@@ -39,6 +43,10 @@ class Mind:
             self.ideas -= 1
             calls = self._choose_calls(request)
         text = "Well, é\u2028" * random.choice((0, 1, 40)) if calls or world.chance(0.2) else ANSWER
+        if not calls and request.system == JUDGE and not world.chance(0.1):
+            text = f'{{"passed": {"false" if world.chance(0.4) else "true"}, "feedback": "More."}}'
+        elif not calls and world.chance(0.1):
+            text = random.choice(NON_ANSWERS)
         pieces += [Delta("text", part) for part in (text[:5], text[5:]) if part]
         closings = []
         for index, (name, input) in enumerate(calls):
@@ -64,11 +72,16 @@ class Mind:
     def _call(self, name):
         random = self._random
         if self._world.chance(0.05):
-            return random.choice((("no_such_tool", {}), (name, {"n": "one"})))
+            return random.choice((("no_such_tool", {}), (name, {"n": "one"}), (name, {"n": "1"})))
         if name == DELEGATE:
             self.ideas += random.random() < 0.7
             return name, {"agent": random.choice(("reader", "worker", "worker")), "task": "Help."}
-        return name, {"n": random.randint(0, 1), "name": "report", "artifact": "report"}
+        return name, {
+            "n": random.randint(0, 1),
+            "name": "report",
+            "artifact": "report",
+            "background": random.random() < 0.2,
+        }
 
 
 class Network:
@@ -79,6 +92,7 @@ class Network:
         world = self._process.world
         self._process.io()
         check_request(request.messages)
+        world.expect(len(set(request.repairs)) == len(request.repairs), "a repair is made twice")
         world.seen["plain request"] += not request.stream
         pieces = self._mind.reply(request)
         while pieces:

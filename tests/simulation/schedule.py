@@ -17,8 +17,9 @@ from agentctl_core.messages import Prompt
 from agentctl_core.replay.invariants import Violation, require
 from agentctl_core.util.json import dumps
 from agentctl_shell.errors import StoreError
+from agentctl_shell.ports import Decision
 from agentctl_shell.redaction import Redactor
-from agentctl_shell.runtime.executor import Decision, Ports
+from agentctl_shell.runtime.executor import Ports
 from agentctl_shell.runtime.inbox import Inbox
 from agentctl_shell.runtime.journal import Journal, JournalReader, load
 from agentctl_shell.runtime.runner import Runner
@@ -141,6 +142,9 @@ class Schedule:
         finished = await process.runner.run(begin)
         self._witness.process_ends(finished)
         process.has_finished = not is_store_failure(finished)
+        world.seen["left waiting"] += finished["exit_code"] == 143 and bool(finished["pending"])
+        if process.has_finished and finished["status"] not in ("paused", "yielded"):
+            require(not world.has_background, "a background command outlives its exchange")
         require(process.has_finished or process.store_failed, "a sound store is blamed")
 
     def _has_moved_on(self, stored):
@@ -157,9 +161,14 @@ class Schedule:
                 self._world.granted.add(ask.name)
             return Decision(approved, always=always)
 
+        def validate(answer):
+            return "Not that." if self._world.chance(0.3) else ""
+
         world, hooks = self._world, {hook.name: tools.hook(process) for hook in self._settings.hooks}
         offered = tools.tools(process, self._settings.rules)
-        return Ports(Network(process, self._mind), offered, hooks, review, Redactor(), Path(), world.place, world.now)
+        ports = Ports(Network(process, self._mind), offered, hooks, review, Redactor(), Path(), world.place, world.now)
+        save, snapshot = tools.chore(process, "artifacts not saved"), tools.chore(process, "no snapshot")
+        return evolve(ports, validate_answer=validate, save_artifacts=save, checkpoint=snapshot)
 
     def _listener(self, process):
         def listen(events):
@@ -179,12 +188,16 @@ class Schedule:
             self._world.approved.add(call_id)
             if reason == "unknown_outcome":
                 self._world.may_repeat.add(call_id)
-        return Decide(self._world.now(), call_id, review, approved)
+        correction = (
+            {"n": 2, "name": "fixed", "artifact": "report", "agent": "reader"} if self._world.chance(0.1) else None
+        )
+        self._world.seen["corrected"] += bool(approved and correction)
+        return Decide(self._world.now(), call_id, review, approved, input=correction)
 
     def _meddle(self, how):
         world = self._world
         if how == "signal" and world.process.runner:
-            world.process.runner.cancel("sigterm")
+            world.process.runner.cancel(self._random.choice(("sigterm", "sigint")))
         elif how == "cancel":
             world.post(dumps(unstructure(Cancel(0))))
         elif how == "steer":

@@ -1,4 +1,4 @@
-"""The seven invariants of docs/design.md. Every schedule checks them all; each property here presses on one."""
+"""The eight invariants of docs/design.md. Every schedule checks them all; each property here presses on one."""
 
 import os
 import subprocess
@@ -15,6 +15,7 @@ from agentctl_core import inputs as i
 from agentctl_core import pieces as p
 from agentctl_core import step
 from agentctl_core.effects import CallModel, Record
+from agentctl_core.facts import Compacted, Concluded, Configured, MessageStarted
 from agentctl_core.journal.format import Entry
 from agentctl_core.messages import Outcome, Prompt, ToolResult
 from agentctl_core.replay.compare import Replayer
@@ -55,6 +56,7 @@ answers = st.one_of(  # their tickets are filled in later
     st.builds(
         i.HookAnswered, at, texts, st.builds(i.Verdict, st.sampled_from(("pass", "block", "rewrite")), input=arguments)
     ),
+    st.builds(i.ChoreDone, at, texts, texts, texts),
     st.builds(i.Woke, at, texts),
 )
 any_settings = st.none() | st.randoms(use_true_random=True).map(choose)
@@ -63,7 +65,8 @@ orders = st.one_of(
     st.builds(i.Amend, at, st.tuples(cancels)),
     st.builds(i.Fork, at, texts, st.just(("c0", "c1"))),
     st.builds(i.Steer, at, texts, texts),
-    st.builds(i.Decide, at, texts, small, st.booleans()),
+    st.builds(i.Decide, at, texts, small, st.booleans(), input=arguments),
+    st.builds(i.HandOver, at),
     cancels,
 )
 
@@ -187,3 +190,26 @@ def test_6_where_the_network_cuts_changes_nothing_but_the_deltas(report, random)
 @given(seeds, plans)
 def test_7_once_faults_stop_the_run_ends(seed, plan):
     assert simulate(seed, plan).events[-1]["status"] == "completed"
+
+
+@settings(max_examples=40)
+@given(samples | seeds.map(simulate))
+def test_8_between_compactions_each_request_extends_the_one_before(report):
+    """Otherwise a provider's cache misses, and the whole conversation is paid for again."""
+    state, last, agents = State(), {}, {}
+    for entry in report.entries:
+        state, effects = step(state, entry.input)
+        for effect in effects:
+            match effect:
+                case Record(Configured()):
+                    last.clear()
+                case Record(Compacted() | Concluded() as fact):  # A failed answer is taken back, to be asked again.
+                    last.pop(fact.agent, None)
+                case Record(MessageStarted() as fact):
+                    agents[fact.message_id] = fact
+                case CallModel() if effect.tools or not effect.is_summary:
+                    started = agents[effect.ticket]
+                    before = last.get(started.agent, effect)
+                    assert (effect.system, effect.tools) == (before.system, before.tools)
+                    assert effect.messages[: len(before.messages)] == before.messages
+                    last |= {started.agent: effect} if started.purpose == "turn" else {}

@@ -16,6 +16,8 @@ FEATURES = {
     *("completed", "failed", "paused", "limit", "refused", "yielded", "unavailable", "cancelled"),
     *("ok", "error", "invalid", "denied", "timeout", "unknown", "discarded", "collected", "not_started"),
     *("block", "rewrite", "crash", "policy", "unknown_outcome", "forced_finalize", "submit_plan"),
+    *("check_completed", "request_repaired", "run_handed_over", "warning", "question", "no_answer", "call_in_text"),
+    *("until", "deadline", "critic", "corrected", "left waiting", "artifacts not saved", "background stopped"),
     *("torn", "plain request", "repeated by decision", *FAULTS, *MEDDLING),
 }
 
@@ -25,8 +27,11 @@ def test_the_sample_keeps_the_invariants_and_the_diagram_shows_its_transitions()
 
 
 def test_schedules_reach_every_feature():
-    unseen, fields = set(FEATURES), ("type", "status", "outcome", "finding", "action", "reason", "stop_reason", "name")
-    for report in map(sample, range(500)):
+    unseen, fields = (
+        set(FEATURES),
+        ("type", "status", "outcome", "finding", "action", "reason", "stop_reason", "name", "limit", "kind"),
+    )
+    for report in map(sample, range(1000)):
         unseen -= {*+report.seen, *(event.get(field) for event in report.events for field in fields)}
         if not unseen:
             break
@@ -66,7 +71,7 @@ async def forget_to_sync(journal):
 
 
 def repeat_unasked(state, spec, call, permission, original=admission._needs_person):
-    return "cleared" if call.lost else original(state, spec, call, permission)
+    return "cleared" if call.had_unknown_outcome else original(state, spec, call, permission)
 
 
 async def deny_having_started(tool, call, context):
@@ -77,7 +82,7 @@ async def deny_having_started(tool, call, context):
     ("mutation", "caught"),
     [
         ((Journal, "sync", forget_to_sync), "precedes its durable intent"),
-        ((Transition, "sync", lambda move: None), "precedes its durable intent"),
+        ((Transition, "sync", lambda *_, **__: None), "precedes its durable intent"),
         ((admission, "_needs_person", repeat_unasked), "runs twice without a decision"),
         ((tools.Supervised, "recover", deny_having_started), "runs twice|ran, and the model is told"),
     ],

@@ -6,13 +6,14 @@ from contextlib import suppress
 from agentctl_core.inputs import Preparation, Verdict
 from agentctl_core.messages import ToolResult
 from agentctl_core.settings import ARTIFACT_TOOLS, ToolSpec
+from agentctl_shell.errors import StoreError
 from agentctl_shell.ports import Tool
 
 SCHEMA = {"type": "object", "properties": {"n": {"type": "integer"}}}
 SPECS = (
     ToolSpec("read", "", SCHEMA, "read", subject="path", prepares=True),
     ToolSpec("lookup", "", SCHEMA, "read", breaker="server", rate_limit=2, cache_seconds=5.0),
-    ToolSpec("bash", "", SCHEMA, "write"),
+    ToolSpec("bash", "", {**SCHEMA, "properties": {**SCHEMA["properties"], "background": {}}}, subject="command"),
     ToolSpec("put", "", SCHEMA, "idempotent", prepares=True),
     ToolSpec("send", "", SCHEMA, "write", breaker="server"),
     ToolSpec("create_artifact", "", SCHEMA, "idempotent", preapproved=True),
@@ -48,7 +49,7 @@ class Plain(Tool):
     def _outcome(self):
         world = self._world
         seconds = 500 if world.chance(0.03) else world.random.choice((0, 0.005, 0.05, 1))
-        if self.spec.breaker and world.chance(0.5):
+        if (self.spec.breaker and world.chance(0.5)) or (self.spec.name == "bash" and world.chance(0.3)):
             return seconds, ToolResult("Down.", "error")
         part = {"kind": "text", "text": "A line."} if self.spec.name in ARTIFACT_TOOLS else None
         return seconds, ToolResult("x" * (900 if self.spec.name == "read" else 3), data=part)
@@ -56,6 +57,12 @@ class Plain(Tool):
     def _begin(self, call):
         self._io()
         world, name, rules = self._world, self.spec.name, self._rules
+        if call.ticket.startswith("check:"):
+            intent = f'"key":"{call.key}","attempt":{call.attempt},"place":"{world.place}"'
+            world.expect(intent.encode() in world.journal[: world.synced], "a check precedes its durable intent")
+            return world.expect(
+                f"{call.key}-{call.attempt}" not in world.marks, "a check that left a marker runs again"
+            )
         world.expect(name not in rules.deny, f"{name} runs though a rule denies it")
         is_free = self.spec.effect == "read" or self.spec.preapproved or name in (*rules.allow, *world.granted)
         is_allowed = call.call_id in world.approved or (is_free and name not in rules.ask)
@@ -71,6 +78,7 @@ class Plain(Tool):
             world.seen["repeated by decision"] += 1
         world.may_repeat.discard(call.call_id)
         world.started[call.key] = call
+        world.has_background |= name == "bash" and bool(call.input.get("background"))
 
 
 class Supervised(Plain):
@@ -85,6 +93,11 @@ class Supervised(Plain):
             seconds, result = call.timeout, ToolResult("", "timeout")
         self._world.marks[context.folder.name] = (self._world.now() + seconds * 1000, result)
         return await self._collect(context)
+
+    async def finish(self, scratch):
+        self._io()
+        self._world.seen["background stopped"] += self._world.has_background
+        self._world.has_background = False
 
     async def recover(self, call, context):
         self._io()
@@ -106,6 +119,20 @@ class Supervised(Plain):
 
 def tools(process, rules):
     return {spec.name: (Supervised if spec.name == "bash" else Plain)(process, spec, rules) for spec in SPECS}
+
+
+def chore(process, failure):
+    """A snapshot, or the saving of artifacts."""
+
+    async def run(*_):
+        await asyncio.sleep(process.world.random.choice((0, 0.1)))
+        process.io()
+        if process.world.chance(0.15):
+            process.world.seen[failure] += 1
+            raise StoreError("The disk is full.")
+        return "tree"
+
+    return run
 
 
 def hook(process):

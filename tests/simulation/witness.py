@@ -5,13 +5,15 @@ from collections import Counter, defaultdict
 
 from attrs import evolve
 
+from agentctl_core import facts as f
+from agentctl_core.apply import apply
 from agentctl_core.decide.cancellation import NOT_RUN
 from agentctl_core.decide.tools.admission import SUPERSEDED
 from agentctl_core.events import DELTA_TYPES
 from agentctl_core.journal.restore import events_of
 from agentctl_core.replay.compare import Replayer
 from agentctl_core.replay.invariants import Audit, require
-from agentctl_core.state import Volatile
+from agentctl_core.state import State, Volatile
 from simulation.world import SESSION
 
 CALL_PHASES = re.compile("tool_detected paused (awaiting_decision |executing )*executing resuming ")
@@ -81,6 +83,7 @@ class Witness:
         self._check_results(events)
         self._check_artifacts(events)
         _check_turns(events)
+        _check_endings(entries)
         return events
 
     def _check_results(self, events):
@@ -91,7 +94,9 @@ class Witness:
             require(not re.match(r"\w+Error: (?!a bug in the tool)", output), f"a fake tool is broken: {output}")
         for call in world.started.values():
             output = outputs[call.call_id]
-            is_denial = output in (NOT_RUN.output, SUPERSEDED) or output.startswith(("The user", "A permission"))
+            is_denial = output in (NOT_RUN.output, SUPERSEDED) or output.startswith(
+                ("The user de", "The user cho", "A perm")
+            )
             require(not is_denial, f"call {call.call_id} ran, and the model is told: {output}")
         if not world.seen["container"] and not world.seen["power"]:
             commands = {e["call_id"] for e in events if e["type"] == "tool_executing" and e["name"] == "bash"}
@@ -128,6 +133,30 @@ def _check_turns(events):
             phases[agent] = ""
             made_calls.discard(agent)
             asked.pop(agent, None)
+
+
+def _check_endings(entries):
+    """No answer stands unchecked, no change goes before its snapshot, and no run completes with a chore undone."""
+    state, passed = State(), set()
+    for entry in entries:
+        for fact in entry.facts:
+            settings, chores = state.settings, state.chores
+            match fact:
+                case f.MessageCompleted(agent=""):
+                    passed.clear()
+                case f.CheckCompleted(passed=True):
+                    passed.add(fact.kind)
+                case f.Concluded(agent="", ending=f.Ending(status="completed")):
+                    wanted = {kind for kind in ("until", "critic") if getattr(settings, kind)}
+                    require(wanted <= passed, f"an answer stands without its checks {wanted - passed}")
+                    require(fact.ending.text.strip() or not settings.policy.answer_retries, "an empty answer stands")
+                case f.ToolStarted(name="bash" | "put" | "send") if settings.snapshot:
+                    require(chores.has_open_snapshot, f"call {fact.call_id} starts before a snapshot")
+                case f.RunFinished():
+                    require(not chores.has_open_snapshot, "a run ends without its last snapshot")
+                    is_unsaved = chores.save_error or (settings.saves_artifacts and chores.has_unsaved_artifacts)
+                    require(fact.exit_code or not is_unsaved, "a run exits 0 with its artifacts unsaved")
+            state = apply(state, fact, entry.input.at)
 
 
 def is_store_failure(event):

@@ -39,6 +39,7 @@ class World:
         self.started = {}  # by key: every call that was let loose on the world
         self.approved = set()  # calls
         self.may_repeat = set()  # calls that a person has allowed one more start
+        self.has_background = False
         self.granted = set()  # tools
 
     @property

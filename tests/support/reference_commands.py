@@ -3,7 +3,7 @@
 import typer
 
 from agentctl.cli.app import build
-from agentctl_shell.config.table import OPTIONS
+from agentctl_shell.config.options import OPTIONS
 
 
 def _is_shared(parameter):

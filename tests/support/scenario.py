@@ -4,11 +4,12 @@ from attrs import evolve
 
 from agentctl_core import events, step
 from agentctl_core import inputs as i
-from agentctl_core.effects import Abort, Ask, CallModel, Execute, Record, RunHook, Sleep, Work
+from agentctl_core.effects import Abort, Ask, CallModel, Chore, Execute, Record, RunHook, Sleep, Work
 from agentctl_core.journal.format import Entry, Header, LineReader, LineWriter
 from agentctl_core.journal.restore import Restorer
 from agentctl_core.messages import Prompt, ToolResult
 from agentctl_core.pieces import CallClosed, CallOpened, Delta, Failure, Metered, Stopped, Usage
+from agentctl_core.policy import CURRENT
 from agentctl_core.replay.invariants import Audit, check_effects
 from agentctl_core.settings import Rules, Settings, ToolSpec
 from agentctl_core.state import State
@@ -30,7 +31,9 @@ class Scenario:
         self.state, self.at = State(), 0
         self.entries, self.events, self.aborted = [], [], []
         self._work, self._audit = {}, Audit()
-        first = Settings(**{"model": "p/m", "tools": (READ, PUT, BASH), "rules": ALLOW_ALL, **settings})
+        first = Settings(
+            **{"model": "p/m", "tools": (READ, PUT, BASH), "rules": ALLOW_ALL, "policy": CURRENT, **settings}
+        )
         self.tell(i.Begin(0, seed, first, Prompt("Go."), reviewer=reviewer, one_turn=one_turn, place="here"))
 
     def tell(self, input):
@@ -119,14 +122,19 @@ class Scenario:
     def hook(self, *verdict, **fields):
         return self.tell(i.HookAnswered(self.at, self.waiting(RunHook)[0].ticket, i.Verdict(*verdict, **fields)))
 
+    def chore(self, kind, value="", error=""):
+        (chore,) = self.waiting(Chore)
+        assert chore.kind == kind
+        return self.tell(i.ChoreDone(self.at, chore.ticket, value, error))
+
     def wake(self):
         (sleep,) = self.waiting(Sleep)
         self.at += sleep.ms
         return self.tell(i.Woke(self.at, sleep.ticket))
 
-    def decision(self, call_id, approved=True, reason="", always=None):
+    def decision(self, call_id, approved=True, reason="", always=None, **more):
         (review,) = (review for each, review in self.state.reviews() if each.id == call_id)
-        return i.Decide(self.at, call_id, review.seq, approved, reason, always)
+        return i.Decide(self.at, call_id, review.seq, approved, reason, always, **more)
 
     def decide(self, *decision, **more):
         letter = self.decision(*decision, **more)

@@ -53,8 +53,8 @@ def _agent(session: str, agent: AgentState) -> Json:
         "session": f"{session}/{agent.id}" if agent.id else session,
         "profile": agent.profiles[-1] if agent.profiles else None,
         "phase": agent.phase,
-        "turn": agent.turn,
-        "open_message": agent.attempt.message_id if agent.attempt else None,
+        "turn": agent.turns,
+        "open_message": agent.message.message_id if agent.message else None,
         "failures": agent.failures,
         "queued": [prompt.text for prompt in agent.queue],
         "calls": [_call(call) for call in agent.calls],
@@ -64,7 +64,11 @@ def _agent(session: str, agent: AgentState) -> Json:
 
 
 def _call(call: CallState) -> Json:
-    progress = {"stage": call.stage, "attempts": call.attempt, "review": call.review.reason if call.review else None}
+    progress = {
+        "stage": call.stage,
+        "attempts": call.intent.attempt,
+        "review": call.review.reason if call.review else None,
+    }
     outcome = call.result.outcome if call.result else None
     return {"call_id": call.id, "name": call.name, "input": call.input, **progress, "outcome": outcome}
 

@@ -1,6 +1,7 @@
 """Events in a few words, the same in every view."""
 
 from agentctl.views.text.escape import one_line
+from agentctl_core.events import TYPES
 from agentctl_core.util.json import Json, dumps
 
 MAX_CHARS = 200  # of one piece of outside text in a line of progress
@@ -11,6 +12,7 @@ _SUBJECTS = {
     "grep": ("pattern", "path"), "find": ("pattern", "path"), "delegate": ("agent",), "submit_plan": ("plan",),
     "create_artifact": ("name",), "append_artifact": ("artifact",), "append_artifact_data": ("artifact",),
     "replace_artifact_part": ("artifact",), "complete_artifact": ("artifact",),
+    "fetch": ("url",), "ask_user": ("question",), "remember": ("text",), "recall": ("query",),
 }  # fmt: skip
 
 
@@ -60,14 +62,12 @@ def news(event: Json) -> str | None:
             return f"Retry {event['attempt']} after {duration(event['delay_ms'])} ({failure(event['error'])})"
         case "message_completed" if event["error"] and event["error"]["kind"] == "internal":
             return f"No whole reply ({failure(event['error'])})"
-        case "model_changed":
-            return f"Turned to {brief(event['model'])} ({failure(event['error'])})"
-        case "compaction_completed":
-            return f"Compacted the context from {event['tokens_before']:,} to {event['tokens_after']:,} tokens"
         case "tool_recovered":
             return f"Recovered call {brief(event['call_id'])}: {event['finding'].replace('_', ' ')}"
         case "hook_completed" if event["blocked"]:
             return f"Blocked by the hook {brief(event['hook'])}: {brief(event['reason'])}"
-        case "model_notified":
-            return f"Told the model: {brief(event['text'])}"
-    return None
+        case "check_completed":
+            last_line = event["output"].strip().rpartition("\n")[2]
+            return "The check passed" if event["passed"] else f"The check failed: {brief(last_line)}".rstrip(": ")
+    declared = TYPES.get(event["type"])
+    return one_line(declared.summary.format_map(event), 2 * MAX_CHARS) if declared and declared.summary else None

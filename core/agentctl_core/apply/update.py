@@ -6,6 +6,7 @@ from typing import Any
 from attrs import evolve
 
 from agentctl_core.state import AgentState, CallState, State
+from agentctl_core.state.agent import Turn
 
 Appliers = dict[type, Callable[[State, Any, int], State]]
 
@@ -14,9 +15,19 @@ def with_agent(state: State, agent: AgentState) -> State:
     return evolve(state, agents={**state.agents, agent.id: agent})
 
 
+def open_turn(agent: AgentState) -> Turn:
+    if agent.turn:
+        return agent.turn
+    raise LookupError(f"agent {agent.id!r} has no open turn")
+
+
+def with_turn(state: State, agent: AgentState, turn: Turn) -> State:
+    return with_agent(state, evolve(agent, turn=turn))
+
+
 def with_call(state: State, agent_id: str, call: CallState) -> State:
-    agent = state.agents[agent_id]
-    return with_agent(state, evolve(agent, calls=tuple(call if each.id == call.id else each for each in agent.calls)))
+    turn = open_turn(agent := state.agents[agent_id])
+    return with_turn(state, agent, evolve(turn, calls={**turn.calls, call.id: call}))
 
 
 def find_call(state: State, agent_id: str, call_id: str) -> CallState:

@@ -1,1 +1,4 @@
-"""The decisions behind `step`, one concern a module."""
+"""The decisions behind `step`: from one input and the state to facts and effects.
+
+It may import `apply`, `events` and all below them. Read `transition` first, then `receive` and `runs`.
+"""

@@ -9,7 +9,8 @@ from agentctl_core.facts import Ending, HookRan
 from agentctl_core.inputs import Verdict
 from agentctl_core.pieces import Failure
 from agentctl_core.settings import Hook, HookPoint
-from agentctl_core.state import AgentState, HookGate, State, Ticket, context
+from agentctl_core.state import AgentState, State, Ticket, context
+from agentctl_core.state.agent import HookGate
 from agentctl_core.util.json import Json
 
 _OPEN = HookGate()
@@ -19,7 +20,8 @@ def progress(state: State, agent: AgentState, on: HookPoint, call_id: str) -> tu
     """The gate, and the hook that is next at it."""
     if not state.settings.hooks:
         return _OPEN, None
-    gate = (state.gates if on in ("before_run", "after_run") else agent.gates).get(f"{on}:{call_id}", _OPEN)
+    gates = agent.turn.gates if agent.turn and on not in ("before_run", "after_run") else state.gates
+    gate = gates.get(f"{on}:{call_id}", _OPEN)
     call = agent.call(call_id)
     for hook in state.settings.hooks if gate.blocked is None else ():
         is_about = not (call and hook.tools) or any(call and fnmatchcase(call.name, glob) for glob in hook.tools)
@@ -56,7 +58,7 @@ def is_running(state: State, on: HookPoint) -> bool:
 def after_model(transition: Transition, agent: AgentState) -> HookGate | None:
     def payload() -> Json:
         calls = [{"call_id": call.id, "name": call.name, "input": call.request.input} for call in agent.calls]
-        return {"turn": agent.turn, "text": context.last_words(agent.context), "tool_calls": calls}
+        return {"turn": agent.turns, "text": context.last_words(agent.context), "tool_calls": calls}
 
     return consult(transition, agent, "after_model", "", payload)
 
@@ -65,6 +67,14 @@ def answered(transition: Transition, ticket: Ticket, verdict: Verdict) -> None:
     hook = next(each for each in transition.state.settings.hooks if each.name == ticket.hook)
     blocks = hook.on != "after_run" and (verdict.action == "block" or (verdict.action == "crash" and hook.guard))
     transition.record(HookRan(ticket.agent, hook.name, hook.on, ticket.subject, verdict, blocks))
+
+
+def out_of_time(transition: Transition) -> None:
+    """The grace after a cancellation is over."""
+    for name, ticket in transition.volatile.tickets.items():
+        if ticket.kind == "hook":
+            transition.abort(name)
+            answered(transition, ticket, Verdict("crash", "it did not finish in the time that a stopping run has"))
 
 
 def failure(on: HookPoint, reason: str) -> Ending:

@@ -1,14 +1,19 @@
 """What an agent is, by its place in the tree: its model, system prompt, tools and permissions."""
 
-from attrs import evolve
-
+from agentctl_core.decide.tools.builtin import traits
 from agentctl_core.permissions.rules import Permission, permission_for
-from agentctl_core.settings import DELEGATE, SUBMIT_PLAN, Profile, Rules, ToolSpec
-from agentctl_core.state import AgentState, CallState, State
+from agentctl_core.settings import Profile, Rules, ToolSpec
+from agentctl_core.state import ROOT, AgentState, CallState, State
+from agentctl_core.util.json import Json
 
 MAX_DEPTH = 3
 
-_STRICTNESS: tuple[Permission, ...] = ("allow", "ask", "deny")
+VERDICT: Json = {
+    "type": "object",
+    "properties": {"passed": {"type": "boolean"}, "feedback": {"type": "string"}},
+    "required": ["passed", "feedback"],
+    "additionalProperties": False,
+}
 
 
 def profile(state: State, name: str) -> Profile:
@@ -29,6 +34,10 @@ def system(state: State, agent: AgentState) -> str:
     return profile(state, agent.profiles[-1]).system if agent.profiles else state.settings.system
 
 
+def output_schema(state: State, agent: AgentState) -> Json | None:
+    return state.settings.output_schema if agent.id == ROOT else VERDICT if agent.is_critic else None
+
+
 def tools(state: State, agent: AgentState) -> tuple[ToolSpec, ...]:
     if not agent.profiles:
         return state.settings.tools
@@ -37,27 +46,25 @@ def tools(state: State, agent: AgentState) -> tuple[ToolSpec, ...]:
 
 def tool(state: State, agent: AgentState, name: str) -> ToolSpec | None:
     """The tool, if this agent and all its ancestors are offered it."""
-    if agent.profiles:
-        is_withheld = name == SUBMIT_PLAN or (name == DELEGATE and len(agent.profiles) >= MAX_DEPTH)
-        if is_withheld or any(name not in each.tools for each in lineage(state, agent)):
-            return None
-    return state.tools.get(name)
+    if not (spec := state.tools.get(name)) or not agent.profiles:
+        return spec
+    is_withheld = traits(spec).root_only or (traits(spec).kind == "delegate" and len(agent.profiles) >= MAX_DEPTH)
+    return None if is_withheld or any(name not in each.tools for each in lineage(state, agent)) else spec
 
 
 def permission(state: State, agent: AgentState, spec: ToolSpec, call: CallState) -> Permission:
-    """The session's verdict, which a sub-agent's profile can only make stricter."""
-    path, rules = call.preparation.path if call.preparation else None, state.settings.rules
-    if state.granted:
-        rules = evolve(rules, allow=rules.allow + state.granted)
-    default: Permission = "allow" if spec.effect == "read" or spec.preapproved else "ask"
-    verdict = permission_for(rules, spec, call.input, path, state.settings.workspace) or default
-    for each in lineage(state, agent):
-        own = permission_for(each.rules, spec, call.input, path, state.settings.workspace)
-        if own and _STRICTNESS.index(own) > _STRICTNESS.index(verdict):
-            verdict = own
-    return "ask" if spec.name == SUBMIT_PLAN and verdict == "allow" else verdict
+    """The session's permission, which a sub-agent's profile can only make stricter."""
+    default: Permission = "allow" if (spec.effect == "read" and spec.subject != "host") or spec.preapproved else "ask"
+    settings = state.settings
+    found = permission_for(rules(state, agent), spec, call.input, call.path, settings.workspace, settings.policy)
+    return "ask" if traits(spec).always_asks and found != "deny" else found or default
 
 
-def restrictions(state: State, agent: AgentState) -> Rules:
-    every = [state.settings.rules, *(each.rules for each in lineage(state, agent))]
-    return Rules((), tuple(r for each in every for r in each.ask), tuple(r for each in every for r in each.deny))
+def rules(state: State, agent: AgentState) -> Rules:
+    """The session's rules, with what reviewers have allowed and what this agent's profiles restrict."""
+    own = state.settings.rules
+    if not state.granted and not agent.profiles:
+        return own
+    every = [own, *(each.rules for each in lineage(state, agent))]
+    ask, deny = (tuple(rule for each in every for rule in getattr(each, kind)) for kind in ("ask", "deny"))
+    return Rules(own.allow + state.granted, ask, deny)

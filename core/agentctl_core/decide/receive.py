@@ -3,21 +3,24 @@
 from typing import assert_never
 
 from agentctl_core import inputs as i
-from agentctl_core.decide import cancellation, hooks, runs
+from agentctl_core.decide import cancellation, chores, hooks, runs
+from agentctl_core.decide.model import finish_gate
 from agentctl_core.decide.tools import results, reviews
 from agentctl_core.decide.transition import Transition
 from agentctl_core.facts import CallPrepared, MessageQueued, ToolProgressed
 from agentctl_core.messages import Prompt
 from agentctl_core.state import ROOT, State, Volatile
 
-_ANSWERS: dict[type, tuple[str, ...]] = {
+# The kinds of ticket that each input may answer.
+_TICKETS: dict[type, tuple[str, ...]] = {
     i.Streamed: ("model",),
     i.Prepared: ("prepare",),
     i.Progressed: ("run", "recover"),
-    i.Returned: ("run", "recover"),
-    i.Recovered: ("recover",),
+    i.Returned: ("run", "recover", "check"),
+    i.Recovered: ("recover", "check"),
     i.HookAnswered: ("hook",),
-    i.Woke: ("sleep",),
+    i.ChoreDone: ("chore",),
+    i.Woke: ("sleep", "timer"),
 }
 
 
@@ -28,7 +31,7 @@ def is_stale(state: State, input: i.Input) -> bool:
     if isinstance(input, i.Letter | i.HandOver):
         return not state.volatile.active
     ticket = state.volatile.tickets.get(input.ticket)
-    return ticket is None or ticket.kind not in _ANSWERS[type(input)]
+    return ticket is None or ticket.kind not in _TICKETS[type(input)]
 
 
 def receive(transition: Transition, input: i.Input) -> None:
@@ -44,29 +47,39 @@ def receive(transition: Transition, input: i.Input) -> None:
             _read_letters(transition, tuple(each for each in input.letters if not isinstance(each, i.Cancel)))
         case i.Fork():
             runs.fork(transition, input)
+        case i.HandOver():
+            runs.hand_over(transition)
         case i.Steer() | i.Decide() | i.Cancel():
             _read_letters(transition, (input,))
         case i.Progressed():
             ticket = transition.volatile.tickets[input.ticket]
             transition.record(ToolProgressed(ticket.agent, ticket.subject, input.text))
-        case i.Prepared() | i.Returned() | i.Recovered() | i.HookAnswered() | i.Woke():
-            _take_answer(transition, input)
+        case i.Prepared() | i.Returned() | i.Recovered() | i.HookAnswered() | i.ChoreDone() | i.Woke():
+            _close_ticket(transition, input)
 
 
-def _take_answer(
-    transition: Transition, answer: i.Prepared | i.Returned | i.Recovered | i.HookAnswered | i.Woke
-) -> None:
-    ticket = transition.volatile.tickets[answer.ticket]
-    transition.close(answer.ticket)
-    match answer:
+def _close_ticket(transition: Transition, input: i.WorkInput) -> None:
+    ticket = transition.volatile.tickets[input.ticket]
+    transition.close(input.ticket)
+    match input:
         case i.Prepared():
-            transition.record(CallPrepared(ticket.agent, ticket.subject, answer.preparation))
+            transition.record(CallPrepared(ticket.agent, ticket.subject, input.preparation))
+        case i.Returned() if ticket.kind == "check":
+            finish_gate.returned(transition, input.result)
+        case i.Recovered() if ticket.kind == "check":
+            finish_gate.recovered(transition, input.finding)
         case i.Returned():
-            results.returned(transition, ticket, answer.result)
+            results.returned(transition, ticket, input.result)
         case i.Recovered():
-            results.recovered(transition, ticket, answer.finding)
+            results.recovered(transition, ticket, input.finding)
         case i.HookAnswered():
-            hooks.answered(transition, ticket, answer.verdict)
+            hooks.answered(transition, ticket, input.verdict)
+        case i.ChoreDone():
+            chores.done(transition, ticket, input)
+        case i.Woke() if input.ticket == runs.DEADLINE:
+            cancellation.at_deadline(transition)
+        case i.Woke() if input.ticket == runs.GRACE:
+            hooks.out_of_time(transition)
 
 
 def _read_letters(transition: Transition, letters: tuple[i.Letter, ...]) -> None:

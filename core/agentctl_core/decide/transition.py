@@ -8,6 +8,7 @@ from agentctl_core.apply import apply
 from agentctl_core.effects import Abort, Effect, Record, Sync, Work
 from agentctl_core.facts import Fact
 from agentctl_core.state import AgentState, State, Ticket, Volatile
+from agentctl_core.util.mappings import without
 
 
 class Transition:
@@ -17,7 +18,7 @@ class Transition:
         self.state = state
         self.at = at
         self._effects: list[Effect] = []
-        self._syncs = False
+        self._sync: Sync | None = None
 
     @property
     def volatile(self) -> Volatile:
@@ -34,8 +35,9 @@ class Transition:
     def emit(self, effect: Effect) -> None:
         self._effects.append(effect)
 
-    def sync(self) -> None:
-        self._syncs = True
+    def sync(self, *, before_change: bool = False) -> None:
+        if before_change or not self._sync:
+            self._sync = Sync(before_change)
 
     def set_volatile(self, **changes: Any) -> None:
         self.state = evolve(self.state, volatile=evolve(self.volatile, **changes))
@@ -51,11 +53,17 @@ class Transition:
 
     def close(self, name: str) -> None:
         """From now on, answers to this ticket are stale."""
-        self.set_volatile(tickets={each: ticket for each, ticket in self.volatile.tickets.items() if each != name})
+        self.set_volatile(tickets=without(self.volatile.tickets, name))
 
     def abort(self, name: str) -> None:
         if name in self.volatile.tickets:
             self.close(name)
+            self.emit(Abort(name))
+
+    def interrupt(self, name: str) -> None:
+        """Tell a tool to stop, once. Its ticket stays open, since it answers with what it has."""
+        if (ticket := self.volatile.tickets.get(name)) and not ticket.aborted:
+            self.set_volatile(tickets={**self.volatile.tickets, name: evolve(ticket, aborted=True)})
             self.emit(Abort(name))
 
     def abort_work_on(self, agent: AgentState, call_id: str) -> None:
@@ -64,4 +72,4 @@ class Transition:
                 self.abort(name)
 
     def effects(self) -> tuple[Effect, ...]:
-        return (Sync(), *self._effects) if self._syncs else tuple(self._effects)
+        return (self._sync, *self._effects) if self._sync else tuple(self._effects)

@@ -2,18 +2,41 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any, get_args
+from typing import Any
 
 import attrs
 
-from agentctl_core import facts
-from agentctl_core.inputs import Input, Letter
-from agentctl_core.pieces import Piece
+from agentctl_core import facts as f
+from agentctl_core import inputs as i
+from agentctl_core import pieces as p
+from agentctl_core.journal.upgrade import upgraded_settings
 from agentctl_core.settings import Settings
 
-_FACTS = tuple(each for each in vars(facts).values() if isinstance(each, type) and issubclass(each, facts.Fact))
-# Members of a union carry their class's name, so those names are part of the format.
-_TAGGED: dict[str, type] = {each.__name__: each for each in (*get_args(Input), *get_args(Piece), *_FACTS)}
+# Members of a union are stored under these tags. A class may be renamed, but its tag is the format and stays.
+_TAGGED: dict[str, type] = {
+    "Begin": i.Begin, "Amend": i.Amend, "Fork": i.Fork, "HandOver": i.HandOver, "Steer": i.Steer, "Decide": i.Decide,
+    "Cancel": i.Cancel, "Streamed": i.Streamed, "Prepared": i.Prepared, "Progressed": i.Progressed,
+    "Returned": i.Returned, "Recovered": i.Recovered, "HookAnswered": i.HookAnswered, "ChoreDone": i.ChoreDone,
+    "Woke": i.Woke,
+
+    "Delta": p.Delta, "CallOpened": p.CallOpened, "CallClosed": p.CallClosed, "NativeBlock": p.NativeBlock,
+    "Metered": p.Metered, "Stopped": p.Stopped, "Failure": p.Failure,
+
+    "Configured": f.Configured, "RunStarted": f.RunStarted, "RunFinished": f.RunFinished, "HandedOver": f.HandedOver,
+    "Warned": f.Warned, "WorkspaceCaptured": f.WorkspaceCaptured, "BackgroundStopped": f.BackgroundStopped,
+    "ArtifactsSaved": f.ArtifactsSaved, "Forked": f.Forked, "PhaseChanged": f.PhaseChanged, "Concluded": f.Concluded,
+    "MessageQueued": f.MessageQueued, "UserSaid": f.UserSaid, "ModelNotified": f.ModelNotified,
+    "TurnStarted": f.TurnStarted, "TurnCompleted": f.TurnCompleted, "MessageStarted": f.MessageStarted,
+    "MessageCompleted": f.MessageCompleted, "RetryScheduled": f.RetryScheduled, "ModelChanged": f.ModelChanged,
+    "Compacted": f.Compacted, "RequestRepaired": f.RequestRepaired, "CheckStarted": f.CheckStarted,
+    "CheckCompleted": f.CheckCompleted, "CheckDropped": f.CheckDropped, "CallAnnounced": f.CallAnnounced,
+    "CallDetected": f.CallDetected, "CallPrepared": f.CallPrepared, "ReviewRequested": f.ReviewRequested,
+    "Reviewed": f.Reviewed, "ToolStarted": f.ToolStarted, "ToolProgressed": f.ToolProgressed,
+    "ToolRecovered": f.ToolRecovered, "ResultHeld": f.ResultHeld, "ToolCompleted": f.ToolCompleted,
+    "HookRan": f.HookRan, "ChildSpawned": f.ChildSpawned, "ChildFinished": f.ChildFinished,
+    "ArtifactChanged": f.ArtifactChanged,
+}  # fmt: skip
+_TAGS = {cls: tag for tag, cls in _TAGGED.items()}
 _SCALARS = frozenset({int, float, bool, type(None)})
 _NEVER = object()
 
@@ -22,7 +45,7 @@ _NEVER = object()
 def _layout(cls: type) -> tuple[dict[str, str], tuple[tuple[str, object], ...]]:
     """A class's tag, and for each field the value at which it is left out. A default that is policy never is."""
     fields = [(each.name, _NEVER if each.default or cls is Settings else each.default) for each in attrs.fields(cls)]
-    return {"type": cls.__name__} if _TAGGED.get(cls.__name__) is cls else {}, tuple(fields)
+    return {"type": _TAGS[cls]} if cls in _TAGS else {}, tuple(fields)
 
 
 def unstructure(value: Any, string: Callable[[str], str] = str) -> Any:
@@ -49,9 +72,11 @@ def _converter() -> Any:
     from cattrs import Converter
 
     converter = Converter(detailed_validation=False)
-    converter.register_structure_hook(Piece, structure)
-    converter.register_structure_hook(Letter, structure)
+    converter.register_structure_hook(p.Piece, structure)
+    converter.register_structure_hook(i.Letter, structure)
     converter.register_structure_hook(str, _as_string)
+    read_settings = converter.get_structure_hook(Settings)
+    converter.register_structure_hook(Settings, lambda plain, _: read_settings(upgraded_settings(plain), Settings))
     return converter
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from attrs import evolve, frozen
 
-from agentctl_core.permissions.bash_parser import ASSIGNMENT, KEYWORDS, MAX_LENGTH, Command, Word, parse
+from agentctl_core.permissions.bash_parser import ASSIGNMENT, KEYWORDS, MAX_LENGTH, Command, Script, Word, parse
 
 MAX_WORK = 5 * MAX_LENGTH  # characters looked at, over all the ways to read a command line
 
@@ -35,7 +35,8 @@ class Reading:
 
 @frozen
 class Analysis:
-    parts: tuple[str, ...]  # as written; empty if no allow pattern may cover the line
+    script: Script
+    coverable: bool  # allow patterns may cover its commands, if its redirections are harmless
     readings: tuple[Reading, ...]
     certain: bool  # nothing can start but the readings
 
@@ -61,8 +62,7 @@ def analyse(source: str) -> Analysis:
                 if work > MAX_WORK:
                     break
     coverable = script.plain and not any(map(_is_opaque, script.commands))
-    parts = tuple(" ".join(word.source for word in command) for command in script.commands if coverable)
-    return Analysis(parts, tuple(readings), certain and not waiting)
+    return Analysis(script, coverable, tuple(readings), certain and not waiting)
 
 
 def _program(command: Command) -> str:

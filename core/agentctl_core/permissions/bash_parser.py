@@ -38,7 +38,8 @@ Command = tuple[Word, ...]
 class Script:
     commands: tuple[Command, ...]  # with those inside substitutions
     understood: bool  # if not, `commands` may lack some
-    plain: bool  # understood, and free of substitutions and redirections
+    plain: bool  # understood, and free of substitutions
+    redirections: tuple[str, ...] = ()  # as written, without blanks
 
 
 class _NotUnderstood(Exception):
@@ -52,7 +53,7 @@ def parse(source: str) -> Script:
         understood = len(source) <= MAX_LENGTH and "\0" not in source
     except _NotUnderstood:
         understood = False
-    return Script(tuple(parser.commands), understood, understood and parser.plain)
+    return Script(tuple(parser.commands), understood, understood and parser.plain, tuple(parser.redirections))
 
 
 def _c_character(escape: re.Match[str]) -> str:
@@ -77,6 +78,7 @@ class _Parser:
         self.depth = depth
         self.at = 0
         self.plain = True
+        self.redirections: list[str] = []
 
     def take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
         if found := pattern.match(self.source, self.at):
@@ -115,7 +117,7 @@ class _Parser:
         try:
             while self.take(_BLANKS):
                 if redirection := self.take(_REDIRECTION):
-                    self.redirection(redirection[1], documents)
+                    self.redirection(redirection, documents)
                 elif (word := self.word()) is None:
                     break
                 elif words or word.source.replace("\\\n", "") not in KEYWORDS:
@@ -129,13 +131,14 @@ class _Parser:
             raise _NotUnderstood
         return not words
 
-    def redirection(self, operator: str | None, documents: list[tuple[Word, bool]]) -> None:
-        self.plain = False
+    def redirection(self, found: re.Match[str], documents: list[tuple[Word, bool]]) -> None:
+        operator = found[1]
         self.take(_BLANKS)
         is_continued = self.source.endswith("\\\n", 0, self.at)
         target = self.word()
         if target is None:
             raise _NotUnderstood
+        self.redirections.append(found[0] + target.source)
         if operator in ("<<", "<<-"):
             if target.dynamic or is_continued or "\n" in target.source:
                 raise _NotUnderstood

@@ -9,6 +9,8 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Literal
 
+from agentctl_core.permissions.patterns import binding, split
+from agentctl_core.policy import Policy
 from agentctl_core.settings import DELEGATE, Rules, ToolSpec
 from agentctl_core.util import globs
 from agentctl_core.util.json import Json
@@ -17,15 +19,15 @@ Permission = Literal["allow", "ask", "deny"]
 
 MAX_RULE_LENGTH = 10_000
 EVERYWHERE = "/**"
-_SEARCHES = ("grep", "find")  # bound by the patterns of `read` too
-_PATH_TOOLS = ("read", "write", "edit", *_SEARCHES)
+_PATH_TOOLS = ("read", "write", "edit", "grep", "find")  # A rule is checked before any tool exists.
+_NO_POLICY = Policy()
 
 
 def problem(rule: str) -> str | None:
     """Why this is no valid rule, and the remedy."""
     if len(rule) > MAX_RULE_LENGTH:
         return f"The rule {rule[:40]!r}... is longer than {MAX_RULE_LENGTH:,} characters. Shorten it with `*`."
-    tool, pattern = _split(rule)
+    tool, pattern = split(rule)
     if not re.fullmatch(r"[\w.:/*-]+", tool) or (pattern is not None and not rule.rstrip().endswith(")")):
         fault = "Write one TOOL or TOOL(PATTERN) for each rule, such as `edit` or `bash(git diff *)`."
     elif pattern == "":
@@ -33,7 +35,9 @@ def problem(rule: str) -> str | None:
     elif tool != tool.lower() and tool.lower() in (*_PATH_TOOLS, "bash"):
         fault = f"The tool is called `{tool.lower()}`."
     elif pattern and tool == "bash":
-        fault = _command_problem(pattern)
+        from agentctl_core.permissions import command_rules
+
+        fault = command_rules.problem(pattern)
     elif pattern and (tool in _PATH_TOOLS or "*" in tool):
         fault = _path_problem(pattern)
     else:
@@ -41,30 +45,51 @@ def problem(rule: str) -> str | None:
     return f"{rule!r} is not a valid rule. {fault}" if fault else None
 
 
-def permission_for(rules: Rules, spec: ToolSpec, input: Json, path: str | None, workspace: str) -> Permission | None:
-    """What the rules say of a call, or None if none matches."""
-    deny, ask, allow = (_binding(each, spec.name) for each in (rules.deny, rules.ask, rules.allow))
+def permission_for(
+    rules: Rules, spec: ToolSpec, input: Json, path: str | None, workspace: str, policy: Policy = _NO_POLICY
+) -> Permission | None:
+    """What the rules say of a call, or None if none matches. For a command, `path` is where its leading `cd` goes."""
+    deny, ask, allow = (binding(each, spec.name, spec.searches) for each in (rules.deny, rules.ask, rules.allow))
     if None in deny:
         return "deny"
     denying, asking, allowing = ([pattern for pattern in each if pattern is not None] for each in (deny, ask, allow))
-    ruling = None
-    if denying or asking or allowing:
-        ruling = _by_patterns(denying, asking, allowing, spec, _subject(spec, input, path), workspace)
-    if ruling != "deny" and None in ask:
+    subject, found = _subject(spec, input, path), None
+    if subject is not None and spec.subject == "command" and (denying or asking or allowing):
+        from agentctl_core.permissions import command_rules
+
+        is_inside = _is_inside(path, workspace, policy)
+        found = command_rules.permission_for(denying, asking, allowing, subject, is_inside, policy)
+    elif denying or asking or allowing:
+        found = _by_patterns(denying, asking, allowing, spec, subject, workspace)
+    if found != "deny" and (None in ask or (subject and _needs_naming(allowing, spec, subject, workspace, policy))):
         return "ask"
-    return ruling or ("allow" if None in allow else None)
+    return found or ("allow" if None in allow else None)
+
+
+def _needs_naming(allow: Sequence[str], spec: ToolSpec, subject: str, workspace: str, policy: Policy) -> bool:
+    """Whether the call reaches what no broad rule covers, and no allow pattern names that."""
+    if spec.subject == "host":
+        from agentctl_core.permissions import hosts
+
+        return hosts.is_unspelt(allow, subject, subject)
+    if spec.subject != "path" or spec.effect == "read":
+        return False
+    matching = [pattern for pattern in allow if _matches_path(pattern, subject, workspace, broadly=False)]
+    return any(
+        is_hidden([guarded], subject, workspace) and not any(guarded in pattern.split("/") for pattern in matching)
+        for guarded in policy.guarded_paths
+    )
 
 
 def hidden_patterns(rules: Rules, spec: ToolSpec) -> tuple[str, ...]:
     """The paths that a search must leave out."""
-    if spec.name not in _SEARCHES or spec.subject != "path":
-        return ()
-    return tuple(dict.fromkeys(filter(None, _binding((*rules.deny, *rules.ask), spec.name))))
+    guards = binding((*rules.deny, *rules.ask), spec.name, True) if spec.searches else ()
+    return tuple(dict.fromkeys(filter(None, guards)))
 
 
 def unreadable_patterns(rules: Rules) -> tuple[str, ...]:
     """The paths that `read` may not open without asking."""
-    return tuple(pattern or EVERYWHERE for pattern in _binding((*rules.deny, *rules.ask), "read"))
+    return tuple(pattern or EVERYWHERE for pattern in binding((*rules.deny, *rules.ask), "read"))
 
 
 def is_hidden(patterns: Iterable[str], path: str, workspace: str) -> bool:
@@ -73,35 +98,22 @@ def is_hidden(patterns: Iterable[str], path: str, workspace: str) -> bool:
     return any(_matches_path(_folded(pattern), path, workspace, broadly=True) for pattern in patterns)
 
 
-def rule_for(spec: ToolSpec, input: Json, path: str | None, workspace: str) -> str | None:
+def rule_for(spec: ToolSpec, input: Json, path: str | None, workspace: str, policy: Policy = _NO_POLICY) -> str | None:
     """The allow rule that "always for this session" adds, or None if no rule could allow just this."""
     rule = spec.name
-    if spec.subject == "command":
+    if spec.subject in ("command", "host"):
         rule += f"({globs.escape((_subject(spec, input, path) or '').strip())})"
-    works = not problem(rule) and permission_for(Rules(allow=(rule,)), spec, input, path, workspace) == "allow"
+    works = not problem(rule) and permission_for(Rules(allow=(rule,)), spec, input, path, workspace, policy) == "allow"
     return rule if works else None
 
 
-def _split(rule: str) -> tuple[str, str | None]:
-    tool, opened, rest = rule.strip().partition("(")
-    return tool.strip(), rest.removesuffix(")").strip() if opened else None
-
-
-@lru_cache(maxsize=1024)
-def _binding(rules: tuple[str, ...], name: str) -> tuple[str | None, ...]:
-    """The patterns of the rules that bind this tool. None is a rule without one."""
-    return tuple(
-        pattern
-        for tool, pattern in map(_split, rules)
-        if globs.matches_text(tool, name) or (tool == "read" and pattern and name in _SEARCHES)
-    )
-
-
 def _subject(spec: ToolSpec, input: Json, path: str | None) -> str | None:
-    if spec.subject == "path":
-        return path
-    key = "command" if spec.subject == "command" else "agent" if spec.name == DELEGATE else None
-    value = input.get(key) if key else None
+    """What the patterns of a rule are matched against."""
+    if spec.subject == "host":
+        from agentctl_core.permissions import hosts
+
+        return hosts.host_of(str(input.get("url")))
+    value = path if spec.subject == "path" else input.get(spec.subject or ("agent" if spec.name == DELEGATE else ""))
     return value if isinstance(value, str) else None
 
 
@@ -110,67 +122,42 @@ def _by_patterns(
 ) -> Permission | None:
     if subject is None:
         return "deny" if deny else "ask" if ask else None
-    if spec.subject == "command":
-        return _by_command(deny, ask, allow, subject)
     if spec.subject == "path":
         denied, asked = (is_hidden(patterns, subject, workspace) for patterns in (deny, ask))
         allowed = any(_matches_path(pattern, subject, workspace, broadly=False) for pattern in allow)
+    elif spec.subject == "host":
+        from agentctl_core.permissions import hosts
+
+        denied, asked, allowed = (hosts.matches(patterns, subject) for patterns in (deny, ask, allow))
     else:
         denied, asked, allowed = (any(globs.matches_text(p, subject) for p in each) for each in (deny, ask, allow))
     return "deny" if denied else "ask" if asked else "allow" if allowed else None
 
 
-# Commands
+def folder_to_resolve(spec: ToolSpec, input: Json, policy: Policy) -> str | None:
+    """The folder of a command's leading `cd`. Only the file system can tell whether that is in the workspace."""
+    command = input.get("command") if spec.subject == "command" and "cd" in policy.harmless_forms else None
+    if not isinstance(command, str) or "cd " not in command:
+        return None
+    from agentctl_core.permissions.harmless import leading_folder
+
+    return leading_folder(command)
 
 
-def _command_problem(pattern: str) -> str:
-    if pattern.endswith(":*") and " " not in pattern:
-        return f"Put a space before the star: `bash({pattern[:-2]} *)`."
-    if len(globs.literals(pattern)) > 1 and re.search(r"\s(?:&&|\|\|?|[<>]>?)\s|[^\\];\s", _outside_quotes(pattern)):
-        return "A pattern is matched against one command at a time, without redirections: write a rule for each."
-    return ""
+def uncovered_parts(
+    rules: Rules, spec: ToolSpec, input: Json, path: str | None, workspace: str, policy: Policy
+) -> list[str]:
+    """The commands and redirections of a command line that no allow pattern covers."""
+    from agentctl_core.permissions import command_rules
+
+    allow = list(filter(None, binding(rules.allow, spec.name)))
+    return command_rules.uncovered(allow, input["command"], _is_inside(path, workspace, policy), policy)
 
 
-def _outside_quotes(pattern: str) -> str:
-    return re.sub(r"""'[^']*'|"[^"]*\"""", "", pattern)
-
-
-def _by_command(deny: Sequence[str], ask: Sequence[str], allow: Sequence[str], command: str) -> Permission | None:
-    from agentctl_core.permissions.bash_commands import analyse
-
-    analysis = analyse(command)
-    parts, readings, certain = analysis.parts, analysis.readings, analysis.certain
-    spellings = {command.strip(), *(spelling for reading in readings for spelling in reading.spellings)}
-    if any(_names(pattern, spelling) for pattern in _loosened(deny) for spelling in spellings):
-        return "deny"
-    if any(_names(pattern, spelling) for pattern in _loosened(ask) for spelling in spellings):
-        return "ask"
-    guards = _loosened((*deny, *ask))
-    starts = {start for reading in readings for start in reading.starts}
-    if guards and (not certain or any(_may_name(pattern, start) for pattern in guards for start in starts)):
-        return "ask"
-    is_spelled_out = any(globs.literals(pattern) == (command.strip(" \t\n"),) for pattern in allow)
-    if parts and (is_spelled_out or all(any(_names(pattern, part) for pattern in allow) for part in parts)):
-        return "allow"
-    return None
-
-
-def _loosened(patterns: Sequence[str]) -> set[str]:
-    """The patterns, also without their own quoting and extra spaces, and with a final `:*` as other agents read it."""
-    loose = {*patterns, *(" ".join(pattern.replace('"', "").replace("'", "").split()) for pattern in patterns)}
-    return loose | {f"{pattern[:-2]} *" for pattern in loose if pattern.endswith(":*")}
-
-
-def _names(pattern: str, command: str) -> bool:
-    return globs.matches_text(pattern, command) or (
-        pattern.endswith(" *") and globs.matches_text(pattern[:-2], command)
-    )
-
-
-def _may_name(pattern: str, start: str) -> bool:
-    """Whether the pattern could match a command of which only the start is known."""
-    first, *rest = globs.literals(pattern)
-    return (first + " ").startswith(start) or (bool(rest) and start.startswith(first))
+def _is_inside(folder: str | None, workspace: str, policy: Policy) -> bool:
+    if folder is None or is_hidden(policy.guarded_paths, folder, workspace):
+        return False
+    return _names_in(folder)[: len(_names_in(workspace))] == _names_in(workspace)
 
 
 # Paths

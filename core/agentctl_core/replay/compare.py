@@ -15,15 +15,6 @@ from agentctl_core.state import State
 from agentctl_core.step import step
 from agentctl_core.util.json import Json
 
-# Fields that the core itself may have worded, timed or estimated. A release is free to change them.
-_WORDING = {
-    "message_completed": ("first_token_ms",),
-    "tool_completed": ("output",),
-    "tool_reviewed": ("reason",),
-    "model_notified": ("text",),
-    "compaction_completed": ("summary", "tokens_before", "tokens_after"),
-}
-
 
 @frozen
 class Divergence:
@@ -34,7 +25,8 @@ class Divergence:
 
 def decision(event: Json) -> Json:
     """The event without its wording."""
-    decided = {name: value for name, value in event.items() if name not in _WORDING.get(event["type"], ())}
+    fields = events.TYPES[event["type"]].fields
+    decided = {name: value for name, value in event.items() if name not in fields or fields[name].is_decision}
     return decided | {"error": event["error"]["kind"]} if event.get("error") else decided
 
 

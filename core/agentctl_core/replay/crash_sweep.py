@@ -25,6 +25,8 @@ from agentctl_core.util.json import Json
 
 MAX_STEPS = 10_000  # of one recovery, beyond which it counts as endless
 
+_ANSWER = '{"passed": true, "feedback": ""}'  # It is an answer, and also a critic's verdict.
+
 Finding = Literal["collected", "not_started", "unknown"]
 FINDINGS: tuple[Finding, ...] = ("collected", "not_started", "unknown")
 
@@ -57,8 +59,8 @@ class Crash:
 
     def in_flight(self) -> list[CallState]:
         """The calls that recovery must look for. An early read just goes with its unfinished reply."""
-        agents = [agent for agent in self.state.agents.values() if not agent.attempt]
-        return [call for agent in agents for call in agent.calls if call.stage == "running" and not call.child]
+        agents = [agent for agent in self.state.agents.values() if not agent.message]
+        return [call for agent in agents for call in agent.calls if call.is_executing]
 
     def outlooks(self, *, crashes_again: bool = False) -> list[Outlook]:
         findings = FINDINGS if self.in_flight() else (None,)
@@ -105,7 +107,8 @@ class _Recovery:
                     self._audit.add(self.events[-1])
 
     def waiting(self) -> list[Work]:
-        return [work for ticket, work in self.work.items() if ticket in self.state.volatile.tickets]
+        tickets = self.state.volatile.tickets
+        return [work for name, work in self.work.items() if name in tickets and tickets[name].kind != "timer"]
 
     def answer(self, finding: Finding | None, is_due: Callable[[Work], bool]) -> None:
         for _ in range(MAX_STEPS):
@@ -118,7 +121,7 @@ class _Recovery:
 def _stand_in(work: Work, finding: Finding | None, at: int) -> i.Input:
     match work:
         case CallModel():
-            return i.Streamed(at, work.ticket, (Delta("text", "{}"), Stopped("end_turn")))
+            return i.Streamed(at, work.ticket, (Delta("text", _ANSWER), Stopped("end_turn")))
         case Execute() if work.recover and (finding == "not_started" or finding == "unknown"):
             return i.Recovered(at, work.ticket, finding)
         case Execute():

@@ -5,7 +5,7 @@ from copy import copy
 from itertools import pairwise
 
 from agentctl_core.effects import CallModel, Effect, Record, Sync
-from agentctl_core.facts import RunFinished, ToolStarted
+from agentctl_core.facts import CheckStarted, RunFinished, ToolStarted
 from agentctl_core.messages import Message, Reply, Results
 from agentctl_core.util.json import Json
 
@@ -29,6 +29,7 @@ def check_effects(effects: Sequence[Effect]) -> None:
         elif isinstance(effect, Record) and not isinstance(effects[0], Sync):
             if isinstance(fact := effect.fact, ToolStarted):
                 require(fact.effect == "read", f"call {fact.call_id} starts before its intent is durable")
+            require(not isinstance(fact, CheckStarted) or fact.kind == "critic", "a check starts before it is durable")
             require(not isinstance(fact, RunFinished), "the run ends without a sync")
 
 
@@ -68,6 +69,10 @@ class Audit:
 
     def _on_run_started(self, event: Json, agent: str) -> None:
         self._is_over = False
+
+    def _on_run_handed_over(self, event: Json, agent: str) -> None:
+        self._is_over = True
+        require(not self._messages, f"the run is handed over before the messages {list(self._messages)} end")
 
     def _on_run_finished(self, event: Json, agent: str) -> None:
         self._is_over, status = True, event["status"]

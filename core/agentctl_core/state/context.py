@@ -1,19 +1,37 @@
 """The conversation that an agent's model is shown, and an estimate of its size."""
 
-from attrs import evolve
+from attrs import evolve, frozen
 
 from agentctl_core.messages import Image, Message, Prompt, Reply, Results
-from agentctl_core.state import Context
 from agentctl_core.util.json import dumps
 
 CHARS_PER_TOKEN = 4
 IMAGE_CHARS = 1600 * CHARS_PER_TOKEN
+PAGE_CHARS = 2300 * CHARS_PER_TOKEN
 FRAME_CHARS = 32  # what a provider adds around each message, call and result
 SUMMARY_HEADING = "Earlier parts of this conversation were replaced by this summary:\n\n"
 
 
+@frozen
+class Context:
+    """What the model is shown."""
+
+    messages: tuple[Message, ...] = ()
+    task: Prompt | None = None  # the message that opened the exchange
+    said: tuple[Prompt, ...] = ()  # those messages that are the user's own words
+    aside: Reply | None = None  # an answer that was cut short; it joins the messages only if the user replies to it
+    size: int = 0  # characters
+    measured: tuple[int, int] = (0, 0)  # the provider's count of tokens, and the size at that time
+    counted_input: int = 0  # that count without the reply
+    window: int | None = None  # tokens, as the price list gives it
+    ceiling: int | None = None  # tokens, as an overflow showed it
+    overflowed: bool = False
+    overflows: int = 0  # since the last good reply
+    compacted: bool = False  # since the last good reply
+
+
 def _part(text: str, images: tuple[Image, ...] = ()) -> int:
-    return FRAME_CHARS + len(text) + IMAGE_CHARS * len(images)
+    return FRAME_CHARS + len(text) + sum(PAGE_CHARS * image.pages or IMAGE_CHARS for image in images)
 
 
 def weigh(message: Message) -> int:
@@ -66,17 +84,18 @@ def last_words(context: Context) -> str:
     return context.aside.text if context.aside else answer(context)
 
 
-def without_native(context: Context) -> Context:
+def unsigned(context: Context) -> Context:
     """Signed reasoning binds all that came before it, so a changed prefix makes providers reject it."""
-    messages = (evolve(each, native=()) if isinstance(each, Reply) else each for each in context.messages)
+    messages = (evolve(each, unsigned=True) if isinstance(each, Reply) else each for each in context.messages)
     return evolve(context, messages=tuple(messages))
 
 
-def summarised(context: Context, summary: str, cut: int) -> Context:
-    recent = context.messages[cut:]
-    task = (context.task,) if context.task and context.task not in recent else ()
-    messages = (*task, Prompt(SUMMARY_HEADING + summary), *recent)
-    size = sum(map(weigh, messages))
-    return without_native(
-        evolve(context, messages=messages, size=size, measured=(0, 0), overflowed=False, compacted=True)
-    )
+def summarised(context: Context, summary: str, cut: int, kept: tuple[int, ...]) -> Context:
+    """The summary takes the place of the messages before `cut`, but for the task and those that are `kept`."""
+    recent, verbatim = context.messages[cut:], [context.messages[index] for index in kept]
+    if context.task and context.task not in (*verbatim, *recent):
+        verbatim.append(context.task)
+    messages = (*verbatim, Prompt(SUMMARY_HEADING + summary), *recent)
+    said, size = tuple(each for each in context.said if each in messages), sum(map(weigh, messages))
+    fresh = evolve(context, messages=messages, said=said, size=size, measured=(0, 0), counted_input=0)
+    return unsigned(evolve(fresh, overflowed=False, compacted=True))

@@ -62,17 +62,17 @@ def test_polling_that_sees_change_is_no_repeat():
 def long_run(rounds, **settings):
     run = Scenario(**settings)
     for n in range(rounds):
-        if run.request.system == SYSTEM:
+        if run.request.is_summary:
             run.say("A summary.")
         run.round(f"a{n}", output=f"{n} " * 150)
     return run
 
 
-def test_compaction_comes_ahead_of_the_window_and_keeps_the_task_and_recent_rounds():
+def test_compaction_comes_ahead_of_the_window_and_keeps_the_task_and_recent_turns():
     run = long_run(8, context_window=1000)
     summarise = run.request
-    assert (summarise.system, summarise.tools) == (SYSTEM, ())
-    assert context.weigh(summarise.messages[0]) // context.CHARS_PER_TOKEN < 1000
+    assert summarise.is_summary and summarise.messages[:-1] == run.state.root.context.messages
+    assert (summarise.system, summarise.tools) == ("", run.state.settings.tools), "the provider's cache is lost"
     task, summary, reply, *_, last = run.say("A summary.").request.messages
     assert task == Prompt("Go.") and summary.text.endswith("A summary.") and isinstance(reply, Reply)
     assert last.pairs[0][0].id == "a7"

@@ -4,7 +4,9 @@ from agentctl_core.permissions.rules import hidden_patterns, is_hidden, permissi
 from agentctl_core.settings import Rules, ToolSpec
 
 BASH = ToolSpec("bash", "", {}, subject="command")
-READ, WRITE, GREP = (ToolSpec(name, "", {}, subject="path") for name in ("read", "write", "grep"))
+READ, WRITE, GREP = (
+    ToolSpec(each, "", {}, subject="path", searches=each == "grep") for each in ("read", "write", "grep")
+)
 ROOT = "/tmp/w[1]"
 
 

@@ -35,9 +35,9 @@ def test_an_early_read_is_not_looked_for():
 @pytest.mark.parametrize(
     ("mutation", "caught"),
     [
-        ((Transition, "sync", lambda move: None), "without a sync"),
+        ((Transition, "sync", lambda *_, **__: None), "without a sync"),
         ((admission, "_needs_person", lambda *_: "cleared"), "may have run, and runs again"),
-        ((turns, "_settle_answer", lambda move, agent, _: turns.close_turn(move, agent)), "has not ended"),
+        ((turns, "_settle_answer", lambda transition, agent, *_: turns.close_turn(transition, agent)), "has not ended"),
     ],
 )
 def test_a_broken_reducer_is_caught(monkeypatch, mutation, caught):

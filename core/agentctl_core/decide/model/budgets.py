@@ -3,7 +3,7 @@
 from agentctl_core.decide import profiles
 from agentctl_core.facts import Limit
 from agentctl_core.settings import Settings
-from agentctl_core.state import AgentState, State
+from agentctl_core.state import ROOT, AgentState, State
 
 MIN_REPEATS = 10
 WARN_AT_REPEATS = 8
@@ -15,7 +15,9 @@ def max_repeats(settings: Settings) -> int:
 
 
 def needs_repeat_warning(settings: Settings, agent: AgentState) -> bool:
-    return "repeats" not in agent.notes and agent.repeats >= max(2, min(WARN_AT_REPEATS, max_repeats(settings) // 2))
+    return "repeats" not in agent.notes and agent.repetition.count >= max(
+        2, min(WARN_AT_REPEATS, max_repeats(settings) // 2)
+    )
 
 
 def exhausted(state: State, agent: AgentState, at: int) -> Limit | None:
@@ -27,10 +29,12 @@ def exhausted(state: State, agent: AgentState, at: int) -> Limit | None:
         return "cost"
     if settings.timeout is not None and spent.running_ms + max(at - state.clock, 0) >= settings.timeout * 1000:
         return "time"
-    if agent.repeats >= max_repeats(settings):
+    if agent.id == ROOT and (settings.until or settings.critic) and spent.failed_checks >= settings.until_tries:
+        return "until"
+    if agent.repetition.count >= max(max_repeats(settings), 2):  # A call that was made once has not repeated.
         return "repeats"
-    in_flight = sum(1 for each in state.agents.values() if each.attempt and each.attempt.purpose == "turn")
+    in_flight = sum(1 for each in state.agents.values() if each.message and each.message.purpose == "turn")
     if spent.turns + in_flight >= settings.max_turns:
         return "turns"
     own = profiles.profile(state, agent.profiles[-1]).max_turns if agent.profiles else None
-    return "turns" if own is not None and agent.turn - agent.turn_open >= own else None
+    return "turns" if own is not None and agent.turns - bool(agent.turn) >= own else None

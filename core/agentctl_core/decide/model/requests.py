@@ -8,7 +8,8 @@ from agentctl_core.decide.transition import Transition
 from agentctl_core.effects import CallModel
 from agentctl_core.facts import MessageStarted, Purpose
 from agentctl_core.messages import Prompt
-from agentctl_core.state import ROOT, AgentState, Draft, Ticket
+from agentctl_core.state import AgentState, Ticket
+from agentctl_core.state.volatile import Draft
 from agentctl_core.util.text import derive
 
 BROKEN_STREAMS_BEFORE_PLAIN = 2
@@ -31,22 +32,23 @@ def ask_for_closing(transition: Transition, agent: AgentState) -> None:
 
 
 def ask_for_summary(transition: Transition, agent: AgentState, cut: int) -> None:
-    request = evolve(
-        _request(transition, agent),
-        system=compaction.SYSTEM,
-        messages=(compaction.prompt(transition.state, agent, cut),),
-        tools=(),
-        allow_tools=False,
-        output_schema=None,
-    )
+    """While the conversation fits, the request extends the last one, which the provider has cached."""
+    state = transition.state
+    request = evolve(_request(transition, agent), allow_tools=False, is_summary=True, output_schema=None)
+    if compaction.fits_whole(state, agent):
+        request = evolve(request, messages=(*request.messages, compaction.instruction(state, agent)))
+    else:
+        transcript = compaction.transcript(state, agent, cut)
+        request = evolve(request, system=compaction.SYSTEM, messages=(transcript,), tools=())
     _send(transition, agent, "summary", request, cut)
 
 
 def _request(transition: Transition, agent: AgentState) -> CallModel:
     state, settings = transition.state, transition.state.settings
+    model = profiles.model(state, agent)
     return CallModel(
         ticket=f"m{state.messages + 1}",
-        model=profiles.model(state, agent),
+        model=model,
         system=profiles.system(state, agent),
         messages=agent.context.messages,
         tools=profiles.tools(state, agent),
@@ -56,12 +58,13 @@ def _request(transition: Transition, agent: AgentState) -> CallModel:
         max_output_tokens=settings.max_output_tokens,
         temperature=settings.temperature,
         effort=settings.effort,
-        output_schema=settings.output_schema if agent.id == ROOT else None,
+        output_schema=profiles.output_schema(state, agent),
         conversation=derive(settings.workspace, agent.id),
+        repairs=state.repairs.get(model, ()),
     )
 
 
 def _send(transition: Transition, agent: AgentState, purpose: Purpose, request: CallModel, cut: int = 0) -> None:
-    transition.record(MessageStarted(agent.id, agent.turn, request.ticket, request.model, purpose, cut))
+    transition.record(MessageStarted(agent.id, agent.turns, request.ticket, request.model, purpose, cut))
     transition.set_volatile(drafts={**transition.volatile.drafts, request.ticket: Draft(asked_at=transition.at)})
     transition.start(request, Ticket("model", agent.id))

@@ -1,20 +1,31 @@
-"""What follows a failed attempt: a retry, a compaction, another model or the end."""
+"""What follows a failed attempt: a repair, a retry, a compaction, another model or the end."""
+
+from attrs import evolve
 
 from agentctl_core.decide.model import compaction, requests, turns
 from agentctl_core.decide.transition import Transition
 from agentctl_core.effects import Sleep
-from agentctl_core.facts import Ending, MessageStarted, ModelChanged, RetryScheduled
+from agentctl_core.facts import Ending, MessageStarted, ModelChanged, RequestRepaired, RetryScheduled
 from agentctl_core.pieces import Failure
-from agentctl_core.state import AgentState, Ticket
+from agentctl_core.state import AgentState, State, Ticket
 from agentctl_core.util.text import derive
 
 FIRST_DELAY_MS = 500
 MAX_DELAY_MS = 30_000
 MAX_HINT_MS = 120_000  # told to wait longer than this, a run gives up and says "try later"
 JITTER = 0.25
+MAX_REPAIRS = 16  # with no good reply between them
+
+
+def mendable(state: State, agent: AgentState, model: str, failure: Failure) -> Failure:
+    """The failure, without its repair if that has been tried: a refused request is never sent again unchanged."""
+    is_new = failure.repair not in state.repairs.get(model, ()) and agent.repairs < MAX_REPAIRS
+    return failure if is_new else evolve(failure, repair="")
 
 
 def after_failure(transition: Transition, agent: AgentState, attempt: MessageStarted, failure: Failure) -> None:
+    if failure.repair:
+        return transition.record(RequestRepaired(agent.id, attempt.model, failure.repair, failure))
     settings = transition.state.settings
     is_overflow = failure.kind == "context_overflow"
     may_retry = failure.retryable and not is_overflow

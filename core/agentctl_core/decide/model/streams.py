@@ -9,7 +9,7 @@ from agentctl_core.decide import hooks
 from agentctl_core.decide.model import compaction, retries, turns
 from agentctl_core.decide.transition import Transition
 from agentctl_core.effects import Show
-from agentctl_core.facts import CallAnnounced, CallDetected, MessageCompleted, MessageStarted, ToolCompleted
+from agentctl_core.facts import CallAnnounced, CallDetected, MessageCompleted, MessageStarted, ToolCompleted, Warned
 from agentctl_core.inputs import Streamed
 from agentctl_core.messages import Reply, ToolCall, ToolResult
 from agentctl_core.pieces import (
@@ -24,19 +24,24 @@ from agentctl_core.pieces import (
     StopReason,
     Usage,
 )
-from agentctl_core.state import AgentState, Draft
+from agentctl_core.state import AgentState, context
+from agentctl_core.state.call import Held
+from agentctl_core.state.volatile import Draft
 from agentctl_core.util.json import Json
+from agentctl_core.util.json_schema import coerced
 from agentctl_core.util.text import derive, grow
 
+DROPPED_AT = 1.5  # times the server's count
+
 CRASHED = Failure("internal", "The process ended before this reply did.")
-NO_SUMMARY = Failure("output", "The model gave no summary of the conversation.", retryable=True)
+NO_SUMMARY = Failure("output", "The model gave no whole summary of the conversation.", retryable=True)
 NO_CLEAN_STOP = Failure("protocol", "The reply ended without a reason.", retryable=True)
 DISCARDED = ToolResult("The reply that made this call did not complete.", "discarded")
 
 
 def read(transition: Transition, input: Streamed) -> Iterator[None]:
     """Take in the pieces, yielding wherever the machine may have a move to make."""
-    attempt = transition.state.agents[transition.volatile.tickets[input.ticket].agent].attempt
+    attempt = transition.state.agents[transition.volatile.tickets[input.ticket].agent].message
     assert attempt, "a model ticket is open only while its message is"
     draft = transition.volatile.drafts[attempt.message_id]
     if draft.first_token_ms is None and any(map(_is_token, input.pieces)):
@@ -117,14 +122,40 @@ def _detect_call(transition: Transition, attempt: MessageStarted, draft: Draft, 
     opened = {index: each for index, each in draft.opened.items() if index != piece.index}
     _keep(transition, attempt, evolve(draft, opened=opened))
     key = derive(transition.volatile.seed, "key", call.id)
-    transition.record(CallDetected(attempt.agent, attempt.message_id, call, key, piece.problem))
+    transition.record(
+        CallDetected(attempt.agent, attempt.message_id, call, key, piece.problem, _typed(transition, call))
+    )
     if transition.state.settings.dispatch == "interrupt":
         transition.abort(attempt.message_id)
         close_message(transition, attempt, "tool_use")
 
 
+def _typed(transition: Transition, call: ToolCall) -> Json | None:
+    """The call's arguments in the types of its schema, if they came in others."""
+    spec, types = transition.state.tools.get(call.name), transition.state.settings.policy.loose_types
+    typed: Json | None = coerced(spec.schema, call.input, types) if spec and types else call.input
+    return None if typed == call.input else typed
+
+
+def _notice_dropped_input(transition: Transition, agent: AgentState, metered: Metered | None) -> None:
+    """Some servers cut a conversation to their window in silence. Then their count stops growing, far below ours."""
+    shown, least = agent.context, transition.state.settings.policy.least_credible_tokens
+    counted, sent = metered.usage.input_tokens if metered else 0, shown.size // context.CHARS_PER_TOKEN
+    has_grown = shown.size - shown.measured[1] > least
+    is_stuck = 0 < least <= counted <= shown.counted_input and has_grown
+    if is_stuck and sent > DROPPED_AT * counted and not transition.volatile.has_warned_of_drop:
+        message = (
+            f"The server counts {counted:,} tokens of about {sent:,} that were sent, so it may be dropping input. "
+            f"Raise its context window, or pass --context-window {counted}."
+        )
+        transition.record(Warned(agent.id, "input_dropped", message))
+        transition.set_volatile(has_warned_of_drop=True)
+
+
 def _stop(transition: Transition, attempt: MessageStarted, reason: StopReason) -> None:
     agent = transition.state.agents[attempt.agent]
+    if attempt.purpose == "turn":
+        _notice_dropped_input(transition, agent, transition.volatile.drafts[attempt.message_id].metered)
     if reason in ("error", "cancelled", "forced_finalize"):  # ours to say, not the provider's
         _fail(transition, attempt, NO_CLEAN_STOP)
     elif attempt.purpose == "summary":
@@ -143,19 +174,20 @@ def _stop(transition: Transition, attempt: MessageStarted, reason: StopReason) -
 
 def _take_summary(transition: Transition, attempt: MessageStarted, reason: StopReason) -> None:
     summary = "".join(transition.volatile.drafts[attempt.message_id].text)
-    if reason == "refusal" or not summary.strip():
+    if reason not in ("end_turn", "stop_sequence") or not summary.strip():
         return _fail(transition, attempt, NO_SUMMARY)
     close_message(transition, attempt, "end_turn")
     compaction.finish(transition, transition.state.agents[attempt.agent], summary, attempt.cut)
 
 
 def _fail(transition: Transition, attempt: MessageStarted, failure: Failure) -> None:
+    failure = retries.mendable(transition.state, transition.state.agents[attempt.agent], attempt.model, failure)
     close_message(transition, attempt, "error", failure)
     retries.after_failure(transition, transition.state.agents[attempt.agent], attempt, failure)
 
 
 def close_after_crash(transition: Transition, agent: AgentState, salvaged: Sequence[Streamed]) -> None:
-    if attempt := agent.attempt:
+    if attempt := agent.message:
         pieces = [piece for each in salvaged if each.ticket == attempt.message_id for piece in each.pieces]
         _keep(transition, attempt, _grown(Draft(), [piece for piece in pieces if isinstance(piece, Delta)]))
         close_message(transition, attempt, "error", CRASHED)
@@ -178,6 +210,8 @@ def close_message(
     transition.record(MessageCompleted(agent.id, attempt.message_id, attempt.purpose, *outcome))
     for call in () if calls else agent.calls:
         transition.abort_work_on(agent, call.id)
-        if call.attempt:
-            duration_ms = call.duration_ms if call.result else max(transition.at - call.started_at, 0)
+        if call.intent.attempt:
+            duration_ms = (
+                call.progress.duration_ms if isinstance(call.progress, Held) else max(transition.at - call.intent.at, 0)
+            )
             transition.record(ToolCompleted(agent.id, call.id, call.name, DISCARDED, duration_ms))

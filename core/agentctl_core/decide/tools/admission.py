@@ -5,13 +5,16 @@ from typing import Literal
 from agentctl_core.decide import hooks, profiles
 from agentctl_core.decide.model import turns
 from agentctl_core.decide.tools import results, reviews, subagents
+from agentctl_core.decide.tools.builtin import traits
 from agentctl_core.decide.transition import Transition
 from agentctl_core.effects import Prepare
 from agentctl_core.facts import ReviewReason
 from agentctl_core.messages import ToolResult
-from agentctl_core.permissions.rules import Permission
-from agentctl_core.settings import DELEGATE, SUBMIT_PLAN, ToolSpec
+from agentctl_core.permissions.rules import Permission, folder_to_resolve
+from agentctl_core.settings import SUBMIT_PLAN, ToolSpec
 from agentctl_core.state import AgentState, CallState, State, Ticket
+from agentctl_core.state.call import Done, Held, Pending
+from agentctl_core.util.json import Json
 from agentctl_core.util.json_schema import violations
 
 MAX_ATTEMPTS = 5  # of a call that is safe to repeat, whose outcome keeps getting lost
@@ -29,18 +32,20 @@ def is_admitted(state: State, agent: AgentState) -> bool:
 
 
 def _awaits_admission(state: State, call: CallState) -> bool:
-    return call.stage == "pending" and call.id not in state.volatile.cleared
+    return isinstance(call.progress, Pending) and call.id not in state.volatile.cleared
 
 
 def admit_turn(transition: Transition, agent: AgentState) -> None:
-    """Screen every call of a closed turn, and then request all its reviews together."""
+    """Admit every call of a closed turn, and then request all its reviews together."""
     if agent.phase == "paused" and not _passes_after_model(transition, agent):
         return
     verdicts = [
         (call, admit(transition, agent, call)) for call in agent.calls if _awaits_admission(transition.state, call)
     ]
     if all(verdict != "waiting" for _, verdict in verdicts):
-        questions = [(call, why) for call, why in verdicts if why == "policy" or why == "unknown_outcome"]
+        questions = [
+            (call, why) for call, why in verdicts if isinstance(why, str) and why != "cleared" and why != "waiting"
+        ]
         reviews.request(transition, agent, questions)
 
 
@@ -48,10 +53,11 @@ def _passes_after_model(transition: Transition, agent: AgentState) -> bool:
     gate = hooks.after_model(transition, agent)
     if gate and gate.blocked is not None:
         for call in agent.calls:
-            if call.stage != "done":
-                results.complete(
-                    transition, agent, call, ToolResult(f"A hook blocked this reply: {gate.blocked}", "denied")
-                )
+            if not isinstance(call.progress, Done):
+                blocked = ToolResult(f"A hook blocked this reply: {gate.blocked}", "denied")
+                duration_ms = call.progress.duration_ms if isinstance(call.progress, Held) else 0
+                is_cached = isinstance(call.progress, Held) and call.progress.cached
+                results.complete(transition, agent, call, blocked, duration_ms, cached=is_cached)
         turns.conclude(transition, agent, hooks.failure("after_model", gate.blocked))
     return gate is not None and gate.blocked is None
 
@@ -74,17 +80,16 @@ def _examine(transition: Transition, agent: AgentState, call: CallState) -> Admi
     if (preparing := f"prepare:{call.id}") in state.volatile.tickets:
         return "waiting"
     if not (spec := profiles.tool(state, agent, call.name)):
-        offered = ", ".join(each.name for each in profiles.tools(state, agent)) or "none"
-        return ToolResult(f"There is no tool named {call.name!r}. The tools are: {offered}.", "invalid")
+        return _unknown_tool(call.name, [each.name for each in profiles.tools(state, agent)])
     if objection := _objection(state, agent, spec, call):
         return objection
-    if spec.prepares and not call.preparation:
-        transition.start(Prepare(preparing, call.name, call.input), Ticket("prepare", agent.id, call.id))
+    if not call.preparation and (wanted := _to_prepare(state, spec, call)) is not None:
+        transition.start(Prepare(preparing, call.name, wanted), Ticket("prepare", agent.id, call.id))
         return "waiting"
     if call.preparation and call.preparation.refusal:
         return call.preparation.refusal
     if (permission := profiles.permission(state, agent, spec, call)) == "deny":
-        return ToolResult("A permission rule denies this call.", "denied")
+        return ToolResult(f"A permission rule denies this call. {reviews.rules_behind(state, agent, call)}", "denied")
     payload = {"call_id": call.id, "name": call.name, "input": call.input}
     if not (gate := hooks.consult(transition, agent, "before_tool", call.id, lambda: payload)):
         return "waiting"
@@ -93,24 +98,46 @@ def _examine(transition: Transition, agent: AgentState, call: CallState) -> Admi
     return _needs_person(state, spec, call, permission)
 
 
+def _unknown_tool(name: str, offered: list[str]) -> ToolResult:
+    from difflib import get_close_matches
+
+    spelt, by_spelling = name[:128].lower().rpartition(".")[2], {each.lower(): each for each in offered}
+    inside = [each for each in by_spelling if each in spelt.split("_") or each.endswith(f"__{spelt}")]
+    close = get_close_matches(spelt, by_spelling, n=1, cutoff=0.75) or inside
+    advice = f" Did you mean `{by_spelling[close[0]]}`?" if close else ""
+    return ToolResult(
+        f"There is no tool named {name!r}.{advice} The tools are: {', '.join(offered) or 'none'}.", "invalid"
+    )
+
+
 def _objection(state: State, agent: AgentState, spec: ToolSpec, call: CallState) -> ToolResult | None:
     if call.request.input is None:
         return ToolResult(f"The arguments are not a JSON object: {call.problem}", "invalid")
     if problem := violations(spec.schema, call.input):
         return ToolResult(f"Invalid arguments: {problem}", "invalid")
-    if state.settings.plan and not state.exchange.plan_approved and spec.effect != "read" and spec.name != SUBMIT_PLAN:
+    kind = traits(spec).kind
+    if state.settings.plan and not state.exchange.plan_approved and spec.effect != "read" and kind != "plan":
         return ToolResult(PLAN_FIRST, "denied")
-    return subagents.objection(agent, call) if spec.name == DELEGATE else None
+    return subagents.objection(agent, call) if kind == "delegate" else None
+
+
+def _to_prepare(state: State, spec: ToolSpec, call: CallState) -> Json | None:
+    """What the shell must look at before the rules can judge the call, if anything."""
+    if spec.prepares:
+        return call.input
+    folder = folder_to_resolve(spec, call.input, state.settings.policy)
+    return None if folder is None else {"folder": folder}
 
 
 def _needs_person(state: State, spec: ToolSpec, call: CallState, permission: Permission) -> Admission:
-    is_repeatable = spec.effect != "write" and (call.effect != "write" or not call.attempt)
-    if call.lost and is_repeatable and call.attempt >= MAX_ATTEMPTS:
-        return ToolResult(f"It was tried {call.attempt} times.", "unknown")
+    attempts, may_have_run = call.intent.attempt, call.had_unknown_outcome
+    is_repeatable = spec.effect != "write" and (call.effect != "write" or not attempts)
+    if may_have_run and is_repeatable and attempts >= MAX_ATTEMPTS:
+        return ToolResult(f"It was tried {attempts} times.", "unknown")
     if call.approved:
         return "cleared"
-    if call.lost and not is_repeatable:
+    if may_have_run and not is_repeatable:
         return ToolResult("", "unknown") if state.settings.on_unknown == "report" else "unknown_outcome"
     if spec.effect == "write" and (call.name, call.input) in state.exchange.doubted:
         return "unknown_outcome"
-    return "policy" if permission == "ask" else "cleared"
+    return (traits(spec).always_asks or "policy") if permission == "ask" else "cleared"

@@ -9,12 +9,14 @@ from agentctl_core.inputs import Finding
 from agentctl_core.messages import ToolResult
 from agentctl_core.settings import ARTIFACT_TOOLS
 from agentctl_core.state import AgentState, CallState, Ticket, artifacts
-from agentctl_core.util.json import Json
+from agentctl_core.state.call import Held
+from agentctl_core.util.json import Json, dumps
 
 UNKNOWN = (
     "The outcome of this call is unknown: it started, and may or may not have taken effect. Check before you repeat it."
 )
 POSSIBLY_DONE = "It was stopped before it finished, and may have been partly or wholly done."
+NEEDS_DECISION = "The very same call runs again only if a person approves it."
 
 
 def returned(transition: Transition, ticket: Ticket, result: ToolResult) -> None:
@@ -31,6 +33,8 @@ def returned(transition: Transition, ticket: Ticket, result: ToolResult) -> None
         transition.sync()  # a result that only memory holds would be an unknown outcome after a power loss
         if result.outcome in ("timeout", "cancelled"):
             result = evolve(result, output=f"{result.output}\n{POSSIBLY_DONE}".strip())
+        if call.effect == "write" and result.outcome in transition.state.settings.policy.doubtful_outcomes:
+            result = evolve(result, output=f"{result.output} {NEEDS_DECISION}")
     hold(transition, agent, call, result)
 
 
@@ -42,16 +46,16 @@ def _change_artifact(transition: Transition, agent: AgentState, call: CallState,
 
 
 def recovered(transition: Transition, ticket: Ticket, finding: Finding) -> None:
-    """The call is pending again, and is screened afresh."""
+    """The call is pending again, and is admitted afresh."""
     transition.record(ToolRecovered(ticket.agent, ticket.subject, finding))
     transition.set_volatile(cleared=transition.volatile.cleared - {ticket.subject})
 
 
 def hold(transition: Transition, agent: AgentState, call: CallState, result: ToolResult) -> None:
     """Keep the result of a call that ran. It is final once the turn is closed and the hooks have seen it."""
-    duration_ms = max(transition.at - call.started_at, 0)
+    duration_ms = max(transition.at - call.intent.at, 0)
     if agent.phase == "executing" and not hooks.progress(transition.state, agent, "after_tool", call.id)[1]:
-        complete(transition, agent, evolve(call, duration_ms=duration_ms), result)
+        complete(transition, agent, call, result, duration_ms)
     else:
         transition.record(ResultHeld(agent.id, call.id, result, duration_ms))
 
@@ -59,29 +63,35 @@ def hold(transition: Transition, agent: AgentState, call: CallState, result: Too
 def refuse(transition: Transition, agent: AgentState, call: CallState, result: ToolResult) -> None:
     """The call doesn't run now. If it may have run before, that is what the model must hear."""
     transition.abort_work_on(agent, call.id)
-    if call.lost:
+    if call.had_unknown_outcome:
         result = ToolResult(f"{UNKNOWN} {result.output}".strip(), "unknown")
     transition.record(ResultHeld(agent.id, call.id, result))
 
 
-def has_run(call: CallState) -> bool:
-    return call.attempt > 0 and not call.unstarted and call.result is not None and call.result.outcome != "unknown"
-
-
-def release(transition: Transition, agent: AgentState, call: CallState) -> None:
+def release(transition: Transition, agent: AgentState, call: CallState, held: Held) -> None:
     """Complete a held call, once its after_tool hooks allow."""
-    assert call.result, "a held call has a result"
-    result = call.result
-    if has_run(call):
+    result = held.result
+    if held.ran:
         payload: Json = {"call_id": call.id, "name": call.name, "input": call.input}
         payload |= {"output": result.output, "is_error": result.is_error}
         if not (gate := hooks.consult(transition, agent, "after_tool", call.id, lambda: payload)):
             return
         if gate.blocked is not None:
             result = ToolResult(f"The call ran, but a hook withheld its result: {gate.blocked}", "denied")
-    complete(transition, agent, call, result)
+    complete(transition, agent, call, result, held.duration_ms, cached=held.cached)
 
 
-def complete(transition: Transition, agent: AgentState, call: CallState, result: ToolResult) -> None:
+def complete(
+    transition: Transition,
+    agent: AgentState,
+    call: CallState,
+    result: ToolResult,
+    duration_ms: int = 0,
+    *,
+    cached: bool = False,
+) -> None:
     transition.abort_work_on(agent, call.id)
-    transition.record(ToolCompleted(agent.id, call.id, call.name, result, call.duration_ms, call.cached))
+    if call.corrected:
+        told = f"The user changed this call's arguments to {dumps(call.input).decode()}"
+        result = evolve(result, output=f"{told}\n{result.output}")
+    transition.record(ToolCompleted(agent.id, call.id, call.name, result, duration_ms, cached))

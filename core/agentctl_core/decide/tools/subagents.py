@@ -31,18 +31,20 @@ def only_reads(state: State, call: CallState) -> bool:
     return is_local(state, call) and changing.isdisjoint(offered)
 
 
-def spawn(transition: Transition, parent: AgentState, call: CallState) -> None:
+def spawn(transition: Transition, parent: AgentState, call_id: str, profile: str, task: str) -> None:
     child = f"{parent.id}/{parent.children + 1}".lstrip("/")
-    transition.record(
-        ChildSpawned(parent.id, child, call.id, str(call.input.get("agent")), str(call.input.get("task")))
-    )
+    transition.record(ChildSpawned(parent.id, child, call_id, profile, task))
 
 
-def collect(transition: Transition, parent: AgentState, call: CallState) -> None:
-    child = transition.state.agents[call.child or ""]
-    if child.ending and child.phase == "finished":
-        transition.record(ChildFinished(parent.id, child.id, call.id, child.ending))
-        results.hold(transition, parent, call, _result(child.ending))
+def ending_of(state: State, child: str) -> Ending | None:
+    agent = state.agents[child]
+    return agent.ending if agent.phase == "finished" else None
+
+
+def collect(transition: Transition, parent: AgentState, call: CallState, child: str) -> None:
+    if ending := ending_of(transition.state, child):
+        transition.record(ChildFinished(parent.id, child, call.id, ending))
+        results.hold(transition, parent, call, _result(ending))
 
 
 def _result(ending: Ending) -> ToolResult:
