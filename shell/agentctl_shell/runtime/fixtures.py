@@ -3,36 +3,22 @@
 import io
 import json
 import os
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from attrs import evolve
 
 from agentctl_core.facts import Configured, Fact
 from agentctl_core.inputs import Begin
 from agentctl_core.journal.format import MAX_LINE_BYTES, Entry, Header, LineReader, LineWriter, Unreadable
-from agentctl_core.settings import Settings
-from agentctl_shell.config import override_settings
 from agentctl_shell.errors import AgentctlError, StoreError, UsageError
 from agentctl_shell.ports import Store
 from agentctl_shell.runtime.journal import JournalReader, newer_format
 from agentctl_shell.stores.base import is_id
 
 MAX_HEADER_BYTES = 2**20
-# The options that a replay can be given.
-POLICY = (
-    *("allow", "ask", "deny", "reset_rules", "on_unknown", "dispatch", "strategy", "concurrency", "retries"),
-    *("max_turns", "token_budget", "max_cost", "timeout", "max_repeats", "context_window"),
-)
-
-
-def amendment(given: Mapping[str, Any]) -> Callable[[Settings], Settings] | None:
-    """What the rules and limits among these options make of recorded settings. None if there are none."""
-    policy = {name: value for name, value in given.items() if name in POLICY}
-    return partial(override_settings, given=policy) if policy else None
 
 
 class FixtureWriter:

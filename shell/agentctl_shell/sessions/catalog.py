@@ -164,7 +164,7 @@ async def _remove(store: Store, listed: Json, is_garbage: Callable[[Json, int], 
     except UsageError:  # Another `gc` has taken it.
         return False
     try:
-        if _has_live_command(lease.scratch):
+        if has_live_command(lease.scratch):
             raise SessionBusy
         # The list is a cache, and the session may have run or been given a letter since.
         present, letters = await _from_journal(store, session, listed), await store.letters(session)
@@ -182,7 +182,7 @@ def _sent(letter: bytes) -> int:
     return 0
 
 
-def _has_live_command(scratch: Path) -> bool:
+def has_live_command(scratch: Path) -> bool:
     """A command that outlived its runner holds its call's lock."""
     for path in scratch.glob(f"*/{markers.LOCK}"):
         try:
