@@ -157,7 +157,9 @@ def _shared_server(value: Any, where: str) -> Json:
 
 
 def shared_servers(document: Any, where: str) -> Json:
-    for key in ("mcpServers", "mcp_servers", "servers"):
+    if isinstance(document, dict) and isinstance(document.get("mcp"), dict) and "servers" in document["mcp"]:
+        document = document["mcp"]  # It is an editor's whole settings file.
+    for key in ("mcpServers", "mcp_servers", "servers", "context_servers"):
         if isinstance(document, dict) and key in document:
             return dict(table_of(_shared_server)(document[key], f"{where}: {key}"))
     raise UsageError(f'{where} must hold {{"mcpServers": {{"NAME": {{"command": …}}}}}}.')

@@ -18,7 +18,6 @@ from agentctl_shell.ports import Environment, HookRunner, Store, Tool
 from agentctl_shell.process.launch import Launch
 from agentctl_shell.prompt.skills import skill_folders
 from agentctl_shell.redaction import Redactor
-from agentctl_shell.stores.files import FileStore
 from agentctl_shell.tools import selection
 from agentctl_shell.tools.artifacts.tools import artifact_tools
 from agentctl_shell.tools.bash import shell_tools
@@ -176,8 +175,7 @@ def _launch(setup: ToolSetup, sandbox: "Sandbox | None") -> Launch:
 
 
 def _own_folders(setup: ToolSetup) -> tuple[Path, ...]:
-    store = (setup.store.root / "sessions", setup.store.root / "removed") if isinstance(setup.store, FileStore) else ()
-    return paths.state_dir(setup.env), paths.config_dir(setup.env), paths.cache_dir(setup.env), *store
+    return paths.state_dir(setup.env), paths.config_dir(setup.env), paths.cache_dir(setup.env), *setup.store.own_folders
 
 
 def _sandbox(setup: ToolSetup) -> "Sandbox | None":

@@ -12,6 +12,7 @@ from agentctl_shell.config import locate_store
 from agentctl_shell.config.files import parse_toml
 from agentctl_shell.config.options import OPTIONS, TABLES
 from agentctl_shell.errors import UsageError
+from agentctl_shell.tools.mcp.variables import check_needs_no_editor, editor_variables, expanded
 
 HOOK = '[[hooks]]\non = "before_tool"\ncommand = ["./{}"]\n'
 
@@ -179,6 +180,20 @@ def test_mcp_files_of_other_clients(user):
         "a": {"command": "a", "args": ["--port", "80", "/*,]"], "env": {"T": "${T}"}, "cwd": str(user.root / "x")},
         "b": {"url": "https://b.example//mcp", "type": "http"},
     }
+
+
+@pytest.mark.parametrize("form", ['{"servers": %s}', '{"mcp": {"servers": %s}, "other": 1}', '{"context_servers": %s}'])
+def test_mcp_servers_in_an_editors_settings(user, form):
+    file = user.file("m.json", form % '{"a": {"command": "a"}}')
+    assert user.options(mcp_config=file).mcp_servers == {"a": {"command": "a"}}
+
+
+def test_an_editors_variables(user):
+    known = editor_variables(user.work, user.options().home)
+    server = {"args": ["${workspaceFolder}/data", "${userHome}"]}
+    assert expanded("s", server, known) == {"args": [f"{user.work}/data", str(user.root)]}
+    with pytest.raises(UsageError, match=r"input:api-key.*only an editor"):
+        check_needs_no_editor("s", {"env": {"KEY": "${input:api-key}"}})
 
 
 def test_a_base_url_stays_with_its_provider(user):

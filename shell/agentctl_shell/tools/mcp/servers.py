@@ -10,7 +10,7 @@ from agentctl_shell.errors import AgentctlError, import_extra
 from agentctl_shell.ports import Tool
 from agentctl_shell.redaction import Redactor
 from agentctl_shell.tools.mcp import names as tool_names
-from agentctl_shell.tools.mcp.variables import expanded
+from agentctl_shell.tools.mcp.variables import check_needs_no_editor, editor_variables, expanded
 
 if TYPE_CHECKING:
     from mcp import types
@@ -30,7 +30,9 @@ async def open_servers(
         table = options.mcp_servers[name]
         tool_names.check_server_name(name)
         try:
-            servers.append(server := Server(name, expanded(name, table, env), env, options.workspace))
+            check_needs_no_editor(name, table)
+            filled = expanded(name, table, {**editor_variables(options.workspace, options.home), **env})
+            servers.append(server := Server(name, filled, env, options.workspace))
             link = server.link()
             await link.ready()
         except AgentctlError as error:

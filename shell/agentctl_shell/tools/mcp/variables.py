@@ -1,14 +1,32 @@
 """${VAR} in a server's table."""
 
+import os
 import re
 from collections.abc import Mapping
+from pathlib import Path
 
 from agentctl_core.util.json import Json
 from agentctl_shell.config import secrets
+from agentctl_shell.config.validators import quoted
 from agentctl_shell.errors import UsageError
 
 _VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
+_ASKED_BY_EDITOR = re.compile(r"\$\{(?:input|command|config):[^}]*\}")
 _EXPANDED = ("command", "args", "env", "cwd", "url", "headers")
+
+
+def editor_variables(workspace: Path, home: Path | None) -> dict[str, str]:
+    """Those that editors fill in when they read the same file."""
+    known = {"workspaceFolder": workspace, "workspaceFolderBasename": workspace.name, "userHome": home}
+    return {name: str(value) for name, value in known.items() if value} | {"pathSeparator": os.sep}
+
+
+def check_needs_no_editor(name: str, server: Json) -> None:
+    if found := _ASKED_BY_EDITOR.search(repr([server.get(key) for key in _EXPANDED])):
+        raise UsageError(
+            f"The MCP server `{name}` uses {quoted(found[0])}, which only an editor can fill in. "
+            "Put the value in a variable, and write ${env:NAME} instead."
+        )
 
 
 def expanded(name: str, server: Json, env: Mapping[str, str]) -> Json:
