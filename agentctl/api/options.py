@@ -54,6 +54,7 @@ class AgentOptions(ReplayOptions, total=False):
     output_schema: type | Mapping[str, Any] | FilePath | None
     output_dir: FilePath | None
     max_tools: int | None
+    memory: str | None
     mcp_config: FilePath | Sequence[FilePath]
     tools_from: FilePath | Sequence[FilePath]
     tool_timeout: float
@@ -67,6 +68,8 @@ class AgentOptions(ReplayOptions, total=False):
     config: FilePath | None
     store: FilePath | None
     ephemeral: bool
+    snapshot: bool | None
+    label: Mapping[str, str] | Sequence[str]
     one_turn: bool
     programs: Tables
     agents: Tables

@@ -9,6 +9,7 @@ _TYPES = {
     **dict.fromkeys(("text", "word", "url"), "str"),
     **dict.fromkeys(("texts", "names", "variables", "rules"), "Sequence[str]"),
     **dict.fromkeys(("path", "location"), "FilePath"),
+    "labels": "Mapping[str, str] | Sequence[str]",
     "paths": "FilePath | Sequence[FilePath]",
     "schema": "type | Mapping[str, Any] | FilePath",
 }

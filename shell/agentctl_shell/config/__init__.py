@@ -18,7 +18,3 @@ def build_settings(*args: Any, **named: Any) -> Settings:  # To be deleted.
     from agentctl_shell.sessions import settings
 
     return settings.build_settings(*args, **named)
-
-
-def override_settings(*args: Any, **named: Any) -> Settings:  # To be deleted.
-    raise NotImplementedError

@@ -110,6 +110,8 @@ def _merge(layers: Iterable[Layer]) -> tuple[Json, dict[str, str]]:
         for name, value in values.items():
             if name in RULES:
                 merged[name] = sorted({*merged.get(name, ()), *value})
+            elif name == "label":
+                merged[name] = list({each.partition("=")[0]: each for each in (*merged.get(name, ()), *value)}.values())
             elif name in _ADDING_UP or (name == "tools" and value and all(word[0] == "+" for word in value)):
                 merged[name] = list(dict.fromkeys([*merged.get(name, ()), *value]))
             elif name in NAMED_TABLES or name == "hooks":

@@ -16,13 +16,13 @@ from agentctl_shell.errors import UsageError
 
 Kind = (
     Literal["text", "word", "url", "location", "choice", "bool", "int", "float", "path", "schema"]
-    | Literal["texts", "names", "variables", "rules", "paths"]
+    | Literal["texts", "names", "variables", "labels", "rules", "paths"]
 )
 
 YEAR = 365 * 24 * 3600
 SECONDS = (0.001, YEAR)
 TRUE, FALSE = ("1", "true", "yes", "on"), ("0", "false", "no", "off")
-REPEATABLE = ("texts", "names", "variables", "rules", "paths")
+REPEATABLE = ("texts", "names", "variables", "labels", "rules", "paths")
 RULES = ("allow", "ask", "deny")
 NAMED_TABLES = ("programs", "agents", "providers", "prices", "mcp_servers")
 TABLES = (*NAMED_TABLES, "hooks")
@@ -78,6 +78,8 @@ class Option:
             value = validators.one_of(*TRUE, *FALSE)(text.strip().lower(), where) in TRUE
         elif self.kind == "paths":
             value = [part for part in text.split(os.pathsep) if part]
+        elif self.kind == "labels":
+            value = [part for part in text.split(",") if part.strip()]
         elif self.kind == "rules":
             value = _split_rules(text)
         return self.check(value, where)
@@ -122,6 +124,7 @@ _CHECKS: dict[str, validators.Check] = {
     "bool": validators.boolean,
     "names": validators.names,
     "variables": lambda value, where: [validators.variable(each, where) for each in validators.names(value, where)],
+    "labels": validators.labels,
     "rules": validators.list_of(validators.rule),
     "path": validators.path,
     "paths": validators.list_of(validators.path),
@@ -196,6 +199,8 @@ class Options:
     max_tools: int | None = _tools(
         "int", "N", "Offer only the N tools most relevant to the prompt.", bounds=(1, 10_000),
         stricter="lower", profile=True)
+    memory: str | None = _tools(
+        "word", "NAME", "Whose notes the memory tools use, if not the workspace's.", profile=True)
     mcp_config: tuple[Path, ...] = _tools(
         "paths", "FILE", "JSON with `mcpServers` to start. Repeatable.", ())
     tools_from: tuple[Path, ...] = _tools(
@@ -269,6 +274,11 @@ class Options:
         "location", "URL", "Where sessions are kept, if not in the state folder.", remembered=False)
     ephemeral: bool = _session(
         "bool", "", "Store nothing; the run can't pause or resume.", False, remembered=False)
+    snapshot: bool | None = _session(
+        "bool", "", "Keep what the run changes, for `diff` and `undo`. Default: on in a git work tree.")
+    label: tuple[str, ...] = _session(
+        "labels", "KEY=VALUE", "Label the session, to find it or add up its cost. Repeatable.", (),
+        adds_up=True, profile=True)
     one_turn: bool = _session(
         "bool", "", "Advance one turn, then exit 7 if there is more to do.", False, remembered=False, in_files=False)
 

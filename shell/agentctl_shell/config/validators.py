@@ -151,6 +151,22 @@ def names(value: Any, where: str) -> list[str]:
     return list(dict.fromkeys(word(part, where) for part in parts if part))
 
 
+def labels(value: Any, where: str) -> list[str]:
+    """Each as KEY=VALUE. A table of them will do too."""
+    if isinstance(value, Mapping):
+        value = [f"{key}={each}" for key, each in table_of(scalar_text)(value, where).items()]
+    return list(list_of(_label)(value, where))
+
+
+def _label(value: Any, where: str) -> str:
+    key, _, content = (part.strip() for part in word(value, where).partition("="))
+    if not re.fullmatch(r"[\w./-]{1,64}", key) or not 0 < len(content) <= 256:
+        raise UsageError(
+            f"{where} must be KEY=VALUE, such as team=red: up to 64 letters, digits or _./- and up to 256 characters."
+        )
+    return f"{key}={content}"
+
+
 def command(value: Any, where: str) -> list[str]:
     if not isinstance(value, list | tuple) or not value:
         raise UsageError(f'{where} must list a program and its arguments, such as ["./check.sh", "--quick"].')

@@ -7,7 +7,8 @@ from typing import Any
 from attrs import evolve, fields_dict
 
 from agentctl_core import policy
-from agentctl_core.settings import DELEGATE, SUBMIT_PLAN, Hook, Profile, Rules, Settings, ToolSpec
+from agentctl_core.decide.tools.builtin import ASK_USER_SPEC, PLAN_SPEC
+from agentctl_core.settings import ASK_USER, DELEGATE, SUBMIT_PLAN, Hook, Profile, Rules, Settings, ToolSpec
 from agentctl_core.util.json import Json
 from agentctl_shell.config import secrets, validators
 from agentctl_shell.config.layers import replay_options
@@ -34,14 +35,19 @@ def build_settings(
     previous: Settings | None,
     notify: Callable[[str], None],
     reviewer: Reviewer = "later",
+    snapshot_by_default: bool = False,
 ) -> Settings:
     """`catalog` is every tool that exists for this run; `hooks` are those from Python."""
+    if options.snapshot and options.ephemeral:
+        raise UsageError("An ephemeral run has nowhere to keep snapshots. Give --no-snapshot or --no-ephemeral.")
     catalog = [spec for spec in catalog if (spec.name, spec.category) != (DELEGATE, "agents")]
     selection.check_catalog(catalog, reserved=(DELEGATE, SUBMIT_PLAN))
+    if selection.requests(options.tools, "ask") and all(spec.name != ASK_USER for spec in catalog):
+        catalog.append(ASK_USER_SPEC)
     delegable, critic = _delegable(options), _critic(options)
     catalog.append(_delegate_spec(delegable))
     hooks = (*configured_hooks(options), *hooks)
-    _check_guards(options, delegable | critic, hooks, [*catalog, _plan_spec()], previous)
+    _check_guards(options, delegable | critic, hooks, [*catalog, PLAN_SPEC], previous)
     tools = selection.with_valid_schemas(_wanted(options, catalog, bool(delegable)), notify)
     tools = _trimmed(tools, options.max_tools, prompt, previous, notify)
 
@@ -55,10 +61,12 @@ def build_settings(
         "model": model,
         "workspace": str(options.workspace),
         "system": system,
-        "tools": (*tools, _plan_spec()) if options.plan else tuple(tools),
+        "tools": (*tools, PLAN_SPEC) if options.plan else tuple(tools),
         "rules": Rules(options.allow, options.ask, options.deny),
         "agents": tuple(agents),
         "hooks": hooks,
+        "saves_artifacts": bool(options.output_dir),
+        "snapshot": snapshot_by_default if options.snapshot is None else options.snapshot,
         "policy": policy.CURRENT,
         "options": options.remembered() | {"model": model, "prompt_marks": prompts.digests},
     }
@@ -145,18 +153,13 @@ def _delegate_spec(agents: Json) -> ToolSpec:
     description = "Give a task to another agent and get its answer. It sees only the task, so say all it needs."
     properties = {"agent": {"type": "string", "enum": list(agents)}, "task": {"type": "string"}}
     schema = {"type": "object", "properties": properties, "required": ["agent", "task"]}
-    return ToolSpec(DELEGATE, "\n".join([description, *lines]), schema, category="agents")
+    return ToolSpec(DELEGATE, "\n".join([description, *lines]), schema, category="agents", subject="agent")
 
 
 def _with_effect(delegate: ToolSpec, agents: Sequence[Profile], tools: Sequence[ToolSpec]) -> ToolSpec:
     changing = {spec.name for spec in tools if spec.effect != "read"} - {DELEGATE}
     only_reads = all(agent.url is None and changing.isdisjoint(agent.tools) for agent in agents)
     return evolve(delegate, effect="read" if only_reads else "write")
-
-
-def _plan_spec() -> ToolSpec:
-    schema = {"type": "object", "properties": {"plan": {"type": "string"}}, "required": ["plan"]}
-    return ToolSpec(SUBMIT_PLAN, "Submit your plan for approval.", schema, effect="write", category="plan")
 
 
 def _profile(

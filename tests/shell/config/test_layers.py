@@ -19,7 +19,7 @@ HOOK = '[[hooks]]\non = "before_tool"\ncommand = ["./{}"]\n'
 
 def test_defaults_are_the_cores(user):
     options, core = user.options(), attrs.asdict(Settings("m"))
-    shared = core.keys() & OPTIONS.keys() - {"model", "workspace", "system", "tools"}
+    shared = core.keys() & OPTIONS.keys() - {"model", "workspace", "system", "tools", "snapshot"}
     assert len(shared) > 20
     assert {name: getattr(options, name) for name in shared} == {name: core[name] for name in shared}
 
@@ -228,6 +228,15 @@ def test_rules_add_up_until_they_are_reset(user):
     assert user.options(first, deny=["bash", "find"]).deny == ("bash", "edit", "find")
     reset = user.options(user.options(first, reset_rules=True, allow="grep").remembered())
     assert (reset.allow, reset.deny) == (("grep",), ("edit",))
+
+
+def test_labels_add_up_and_a_later_one_replaces_its_key(user):
+    user.own_config('label = { team = "red", tier = 1 }')
+    first = user.options(label=["team = blue", "job=a=b"])
+    assert first.label == ("team=blue", "tier=1", "job=a=b")
+    assert user.options(first.remembered(), label="team=red").label == ("team=red", "tier=1", "job=a=b")
+    with pytest.raises(UsageError, match="KEY=VALUE"):
+        user.options(label="red")
 
 
 def test_hooks_never_double(user):

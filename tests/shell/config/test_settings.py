@@ -35,6 +35,7 @@ def names(settings):
         ({"agent": "reviewer"}, ["read", "grep", "find"]),
         ({"agent": "reviewer", "tools": "+lookup"}, ["read", "grep", "find", "lookup"]),
         ({"tools": "+artifacts"}, [*STANDARD, "create_artifact", ISSUE.name, POST.name, "lookup"]),
+        ({"tools": "read,+ask"}, ["read", "ask_user"]),
         ({"tools": "none,+read"}, ["read"]),
     ],
 )
@@ -46,6 +47,7 @@ def test_selection(user, given, offered):
     ("given", "message"),
     [
         ({"tools": "serch"}, "Did you mean `search`.*Choose from: files"),
+        ({"snapshot": True, "ephemeral": True}, "nowhere to keep"),
         ({"tools": "+wbe"}, "Did you mean `web`"),
         ({"critic": "reveiwer"}, "Did you mean `reviewer`"),
         ({"critic": "far", "agents": {"far": {"url": "https://far.example"}}}, "--critic can't"),
@@ -187,6 +189,11 @@ def test_a_guard_that_nearly_names_an_agent_stops_the_run(user):
 
 def test_a_session_goes_on_with_the_guards_that_it_has(user):
     assert user.settings(user.settings(deny="lookups"), extra=EXTRA).rules.deny == ("lookups",)
+
+
+def test_a_users_own_ask_user_takes_the_place_of_ours(user):
+    own = spec("ask_user", "programs")
+    assert user.settings(extra=[own], tools="ask_user").tools == (own,)
 
 
 def test_a_critic_has_a_profile_but_is_not_delegable_for_that(user):
