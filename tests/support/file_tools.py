@@ -15,8 +15,9 @@ class Files:
         self.base = base.resolve()
         self.root = self.base / "work"
         self.root.mkdir(parents=True)
+        self.redactor = Redactor([KEY]).protect({"HOME": str(self.base)}, self.root)
         workspace = Workspace(
-            self.root, (self.base / "extra",), (self.root / "state",), (self.base / "skills",), Redactor([KEY])
+            self.root, (self.base / "extra",), (self.root / "state",), (self.base / "skills",), self.redactor
         )
         self.tools = {tool.spec.name: tool for tool in file_tools(workspace)}
         self.count = 0
@@ -41,6 +42,6 @@ class Files:
     def recover(self, call, context):
         return asyncio.run(self.tools[call.name].recover(call, context))
 
-    def __call__(self, name, hidden=(), **input):
+    def __call__(self, name, hidden=(), seen=None, **input):
         prepared = self.prepare(name, **input)
-        return prepared.refusal or self.run(*self.attempt(name, input, path=prepared.path, hidden=hidden))
+        return prepared.refusal or self.run(*self.attempt(name, input, path=prepared.path, hidden=hidden, seen=seen))

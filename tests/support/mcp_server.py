@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import runpy
 import sys
 from pathlib import Path
 
@@ -32,7 +33,7 @@ def pid() -> int:
 
 @server.tool()
 def picture() -> Image:
-    return Image(data=b"\x89PNG\r\n\x1a\n" + bytes(24), format="png")
+    return Image(data=runpy.run_path(str(Path(__file__).with_name("programs.py")))["PNG"], format="png")
 
 
 @server.tool()

@@ -6,7 +6,10 @@ import subprocess
 import sys
 import textwrap
 
-PNG = b"\x89PNG\r\n\x1a\n" + bytes(24)
+PNG = bytes.fromhex(  # One grey pixel.
+    "89504e470d0a1a0a0000000d49484452000000010000000108000000003a7e9b55"
+    "0000000a49444154789c636000000002000148afa4710000000049454e44ae426082"
+)
 
 
 def in_a_loop(test):

@@ -12,7 +12,7 @@ from agentctl_core.wire.sse import Framer
 from agentctl_shell.ports import Received
 from agentctl_shell.redaction import MASK, Redactor
 
-LEAD = 4  # text waits only once it ends in this many leading characters of a secret
+LEAD = 4  # The sieve holds text that ends in this many leading characters of a secret. With fewer, a delta waits whole.
 MAX_HELD_RAW_BYTES = 64 * 1024 * 1024
 MAX_RAW_FIELDS = 100_000  # that are followed from event to event; beyond them, no raw bytes are kept
 DROPPED = f": {MASK}\n\n".encode()  # an SSE comment, in place of the events that carried a secret
@@ -75,6 +75,9 @@ class Scrubber:
         self._redactor = Redactor(form for secret in redactor.secrets for form in _forms(secret))
         self._deltas: _Sieve[_Stream] = _Sieve(self._redactor.secrets)
         self._fields: _Sieve[Hashable] = _Sieve(self._redactor.secrets)  # of the raw events, whatever they decode to
+        self._starts = tuple({secret[:size] for secret in self._redactor.secrets for size in range(1, LEAD)})
+        self._leads = {secret[:LEAD] for secret in self._redactor.secrets}
+        self._waiting: dict[_Stream, Delta] = {}
         self._framer = Framer()
         self._masked_pieces = 0
         self._keep_raw = keep_raw
@@ -91,7 +94,7 @@ class Scrubber:
         if not self._redactor.secrets:
             return Received(tuple(pieces), raw if self._keep_raw else b"")
         clean: list[Piece] = []
-        for piece in pieces:
+        for piece in self._paired(pieces):
             if type(piece) is Delta:
                 if text := self._deltas.add((piece.kind, piece.index), piece.text):
                     clean.append(piece if text is piece.text else Delta(piece.kind, text, piece.index))
@@ -103,8 +106,27 @@ class Scrubber:
         last = bool(pieces) and isinstance(pieces[-1], Stopped | Failure)
         return Received(tuple(clean), self._release_raw(raw, last) if self._keep_raw else b"")
 
+    def _paired(self, pieces: list[Piece]) -> Iterator[Piece]:
+        """A delta that ends as a secret begins waits for the next piece, and is joined to it if the secret goes on."""
+        for piece in pieces:
+            stream = (piece.kind, piece.index) if type(piece) is Delta else None
+            for name, earlier in list(self._waiting.items()) if self._waiting else ():
+                if name == stream and type(piece) is Delta and self._goes_on(earlier.text, piece.text):
+                    piece = Delta(piece.kind, self._waiting.pop(name).text + piece.text, piece.index)
+                # The arguments of several calls may be interleaved, but text keeps its place among the pieces.
+                elif name == stream or _ends(piece, name) or (name[0] != "input" and type(piece) is not Metered):
+                    yield self._waiting.pop(name)
+            if stream and type(piece) is Delta and piece.text.endswith(self._starts):
+                self._waiting[stream] = piece
+            else:
+                yield piece
+
+    def _goes_on(self, earlier: str, later: str) -> bool:
+        joints = ((earlier[-size:] + later[:LEAD])[:LEAD] for size in range(1, LEAD))
+        return any(joint in self._leads or joint in self._starts for joint in joints)
+
     def is_clean(self, body: bytes) -> bool:
-        """Whether the reply, which has been scrubbed to its end, held no secret."""
+        """Whether the reply, which has been redacted to its end, held no secret."""
         if self._redactor.secrets and not self._keep_raw:
             self._search_fields(body, last=True)
         return not self._maskings and self._redactor.data(body) == body
@@ -146,7 +168,7 @@ class Scrubber:
                 self._whole = max(self._whole, found + len(blank))
         overflow = len(self._raw) > MAX_HELD_RAW_BYTES
         self._search_fields(raw, last)
-        if (self._deltas.held or self._fields.held) and not overflow:
+        if (self._waiting or self._deltas.held or self._fields.held) and not overflow:
             return b""
         end = len(self._raw) if last or overflow else self._whole
         released = bytes(self._raw[:end])

@@ -1,36 +1,60 @@
 """Turns what a supervisor left into a result, and its raw output into a redacted copy.
 
-The result is made from the marks and the copy alone, so collecting again gives the same one.
+The result is made from the markers and the copy alone, so collecting again gives the same one. The outcome is the
+command's own, whatever becomes of its output.
 """
 
 import os
 import re
 import signal
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from agentctl_core.messages import Outcome, ToolResult
+from agentctl_shell import disk
 from agentctl_shell.process import markers
-from agentctl_shell.redaction import MASK, Redactor
+from agentctl_shell.redaction import Redactor
+from agentctl_shell.redaction.patterns import REACH
 
 TAIL_BYTES = 50_000
 STDERR_TAIL_BYTES = 10_000  # a failed program's stderr, within TAIL_BYTES
+SO_FAR_BYTES = 10_000
 BLOCK_BYTES = 256 * 1024
 
 _START_DROPPED = b"[The start of this output was too long to keep.]\n"
+_NOT_KEPT = "[Only the end is shown. The rest could not be stored. Is the disk full?]\n"
+_STYLES = rb"\x1b\[[0-9;]{0,30}[mK]"
+_OVERWRITTEN = rb"(?m)^[^\n]*\r(?=[^\r\n])"
 
 
 def collect(folder: Path, redactor: Redactor) -> ToolResult:
     """Call this only under the call's lock."""
-    stdout, stderr = (_keep_redacted(folder, stream, redactor) for stream in ("stdout", "stderr"))
-    (folder / markers.INPUT).unlink(missing_ok=True)
+    redactor.refresh()
     outcome, remark = _ending(folder)
-    complaint = "" if outcome == "ok" else _tail(stderr, STDERR_TAIL_BYTES)
-    text = _tail(stdout, TAIL_BYTES - len(complaint.encode()))
+    complaint = _end_of(folder, "stderr", redactor, STDERR_TAIL_BYTES)
+    complaint = "" if outcome == "ok" else complaint
+    text = _end_of(folder, "stdout", redactor, TAIL_BYTES - len(complaint.encode()))
+    with suppress(OSError):
+        (folder / markers.INPUT).unlink()
     lost = "[Some output could not be stored. Is the disk full?]" if (folder / markers.INCOMPLETE).exists() else ""
     for part in filter(None, (complaint, lost, remark)):
         text += part if not text or text.endswith("\n") else f"\n{part}"
     return ToolResult(text, outcome)
+
+
+def so_far(folder: Path, redactor: Redactor) -> str:
+    """The end of what a command that still runs has printed. This changes no file, and needs no lock."""
+    redactor.refresh()
+    raw = b""
+    for segment in _segments(folder, "stdout"):
+        with suppress(OSError), segment.open("rb") as file:
+            file.seek(max(os.fstat(file.fileno()).st_size - BLOCK_BYTES, 0))
+            raw = (raw + file.read(BLOCK_BYTES))[-BLOCK_BYTES:]
+    text = raw.decode(errors="replace")
+    redacted = redactor.result(text, REACH if len(raw) == BLOCK_BYTES else 0, redactor.settled_length(text))
+    shown, is_cut = _last(_as_on_terminal(redacted.encode()), SO_FAR_BYTES)
+    return "[Only the end is shown.]\n" * is_cut + shown
 
 
 def _ending(folder: Path) -> tuple[Outcome, str]:
@@ -50,18 +74,44 @@ def _ending(folder: Path) -> tuple[Outcome, str]:
     return "unknown", "[The command's supervisor died, so the outcome is unknown.]"
 
 
-def _keep_redacted(folder: Path, stream: str, redactor: Redactor) -> Path:
-    """Replace a stream's raw segments by one redacted file. A stream that stayed silent has neither."""
-    copy = folder / f"{stream}.txt"
-    numbers = sorted(int(path.name.split(".")[1]) for path in folder.glob(f"{stream}.*.raw"))
-    segments = [folder / markers.segment(stream, number) for number in numbers]
-    if segments and not copy.exists():
-        secrets = [secret.encode(errors="replace") for secret in redactor.secrets]
-        blocks = redact(_blocks(segments), secrets)
-        _replace(copy, _without_start(blocks, max(map(len, secrets), default=0)) if numbers[0] else blocks)
+def _end_of(folder: Path, stream: str, redactor: Redactor, limit: int) -> str:
+    """Replace a stream's raw segments by one redacted copy, and give its end. A silent stream has neither."""
+    copy, segments = folder / f"{stream}.txt", _segments(folder, stream)
+    try:
+        if segments and not copy.exists():
+            try:
+                disk.replace(copy, _redacted(segments, redactor))
+            except OSError:
+                text, is_cut = _last(_as_on_terminal(b"".join(_redacted(segments, redactor))), limit)
+                _remove(segments)  # They hold secrets, and their space is needed.
+                with suppress(OSError):
+                    disk.replace(copy, [text.encode()] if not is_cut else [_START_DROPPED, text.encode()])
+                return _NOT_KEPT * is_cut + text
+            with suppress(OSError):
+                disk.sync(folder)
+        _remove(segments)
+        return _tail(copy, limit) if copy.exists() else ""
+    except OSError as error:
+        return f"[The command's {stream} can't be read: {error.strerror}.]"
+
+
+def _segments(folder: Path, stream: str) -> list[Path]:
+    return sorted(folder.glob(f"{stream}.*.raw"), key=_number)
+
+
+def _number(segment: Path) -> int:
+    return int(segment.name.split(".")[1])
+
+
+def _remove(segments: list[Path]) -> None:
     for segment in segments:
-        segment.unlink()
-    return copy
+        with suppress(OSError):
+            segment.unlink()
+
+
+def _redacted(segments: list[Path], redactor: Redactor) -> Iterator[bytes]:
+    blocks = redactor.stream_bytes(_blocks(segments))
+    return _without_start(blocks) if _number(segments[0]) else blocks
 
 
 def _blocks(paths: list[Path]) -> Iterator[bytes]:
@@ -71,53 +121,40 @@ def _blocks(paths: list[Path]) -> Iterator[bytes]:
                 yield block
 
 
-def redact(blocks: Iterable[bytes], secrets: list[bytes]) -> Iterator[bytes]:
-    """Mask the secrets, wherever the blocks cut them."""
-    if not secrets:
-        yield from blocks
-        return
-    pattern = re.compile(b"|".join(map(re.escape, sorted(secrets, key=len, reverse=True))))
-    longest, held = max(map(len, secrets)), b""
-    for block in blocks:
-        held += block
-        cut = max(len(held) - longest, 0)  # a secret that starts before this is here in full
-        if any(secret in held for secret in secrets):
-            cut = max([cut, *(found.end() for found in pattern.finditer(held) if found.start() < cut)])
-            yield pattern.sub(MASK.encode(), held[:cut])
-        else:
-            yield held[:cut]
-        held = held[cut:]
-    yield pattern.sub(MASK.encode(), held)
-
-
-def _without_start(blocks: Iterable[bytes], count: int) -> Iterator[bytes]:
+def _without_start(blocks: Iterable[bytes]) -> Iterator[bytes]:
     """Where the cap cut the output, the first bytes may be the end of a secret."""
     yield _START_DROPPED
+    count = REACH
     for block in blocks:
         yield block[count:]
         count = max(count - len(block), 0)
 
 
-def _replace(path: Path, blocks: Iterable[bytes]) -> None:
-    draft = f"{path}.new"
-    with os.fdopen(markers.create(draft), "wb") as file:
-        file.writelines(blocks)
-        file.flush()
-        os.fsync(file)
-    os.replace(draft, path)
-    markers.sync_folder(str(path.parent))
-
-
 def _tail(path: Path, limit: int) -> str:
-    if not path.exists():
-        return ""
     with path.open("rb") as file:
-        is_whole = file.read(len(_START_DROPPED)) != _START_DROPPED
-        size = file.seek(0, os.SEEK_END)
-        file.seek(max(size - limit - 3, 0))  # room for a character that the cut would split
-        # A byte that isn't UTF-8 grows to three, so the limit is applied after the repair.
-        repaired = file.read().decode(errors="replace").encode()
-    if len(repaired) <= limit:
-        return repaired.decode()
+        is_whole, size = file.read(len(_START_DROPPED)) != _START_DROPPED, file.seek(0, os.SEEK_END)
+        wanted, data = limit + 4, b""
+        while len(data) < size and len(_as_on_terminal(data)) < limit + 4:
+            file.seek(max(size - wanted, 0))
+            data, wanted = file.read(), wanted * 8
+            size = file.tell()
     where = "The whole output is" if is_whole else f"The last {size:,} bytes are"
-    return f"[Only the end is shown. {where} in {path}]\n{repaired[-limit:].decode(errors='ignore')}"
+    text, is_cut = _last(_as_on_terminal(data), limit)
+    if is_cut:
+        return f"[Only the end is shown. {where} in {path}]\n{text}"
+    # A file whose lines end in CR looks the same as progress, so the model must hear of what it doesn't see.
+    is_overwritten = b"\r" in data and re.search(rb"[^\r\n]\r++[^\n]", data)
+    return f"[Overwritten text is left out. {where} in {path}]\n{text}" if is_overwritten else text
+
+
+def _as_on_terminal(data: bytes) -> bytes:
+    """Without colours, and with only the last of the frames that were drawn over each other."""
+    data = re.sub(_STYLES, b"", data) if b"\x1b" in data else data
+    return re.sub(_OVERWRITTEN, b"", data) if data.count(b"\r") > data.count(b"\r\n") else data
+
+
+def _last(data: bytes, limit: int) -> tuple[str, bool]:
+    """The end as text, and whether there was more."""
+    # A byte that isn't UTF-8 grows to three, so the limit is applied after the repair. The cut may split a character.
+    repaired = data[-limit - 3 :].decode(errors="replace").encode()
+    return repaired[-limit:].decode(errors="ignore"), len(repaired) > limit

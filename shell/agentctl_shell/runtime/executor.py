@@ -14,11 +14,13 @@ from agentctl_core.messages import ToolResult
 from agentctl_core.pieces import CallOpened, Piece
 from agentctl_core.util.json import well_formed
 from agentctl_core.util.text import clip
+from agentctl_shell import images
 from agentctl_shell.errors import AgentctlError, StoreError
 from agentctl_shell.ports import CallContext, Models, Reviewer, Tool
 from agentctl_shell.ports import Decision as Decision
 from agentctl_shell.ports import HookRunner as HookRunner
-from agentctl_shell.redaction import Redactor
+from agentctl_shell.redaction import Redactor, write_back
+from agentctl_shell.timeouts import awake_timeout
 
 MAX_RESULT_CHARS = 100_000
 MAX_NOTE_CHARS = 10_000  # a hook's reason, a reviewer's, or a tool's news
@@ -44,6 +46,7 @@ class Ports:
     now: Callable[[], int]  # milliseconds since the epoch
     save_artifacts: Callable[[], Awaitable[None]] | None = None
     checkpoint: Callable[[Literal["before", "after"]], Awaitable[str]] | None = None  # Returns the snapshot's name.
+    validate_answer: Callable[[str], str] | None = None  # Returns what is wrong with this JSON, or nothing.
 
 
 class _Stop(asyncio.Event):
@@ -111,7 +114,7 @@ class Executor:
             await self._send((input, raw))
 
     def _clean(self, text: str, limit: int) -> str:
-        return clip(self._ports.redactor.text(well_formed(text)), limit)
+        return clip(self._ports.redactor.result(well_formed(text)), limit)
 
     async def _perform(self, work: Work, stop: _Stop | None) -> None:
         now = self._ports.now
@@ -163,16 +166,25 @@ class Executor:
                 found = ToolResult(f"The tool {call.name} is not available in this process.", "error")
             elif tool is None or (call.place != self._ports.place and not tool.recovers_anywhere):
                 found = "unknown"  # its marks are out of sight, so their absence proves nothing
-            elif tool.stops_itself:
-                found = await (tool.recover if call.recover else tool.run)(call, context)
             else:
-                found = await _bounded(tool, call, context, stop)
+                found = await self._use(tool, call, context, stop)
         except _FAULTS as error:
             _pass_on_cancellation()
             found = "unknown" if call.recover else _failed(error)
         if isinstance(found, ToolResult):
             return i.Returned(self._ports.now(), call.ticket, self._cleaned(found))
         return i.Recovered(self._ports.now(), call.ticket, found)
+
+    async def _use(self, tool: Tool, call: Execute, context: CallContext, stop: _Stop) -> ToolResult | i.Finding:
+        redactor = self._ports.redactor
+        if not tool.guards_secrets:
+            redactor.refresh("\n".join(text for _, text in write_back.strings(call.input)))
+            is_change = tool.spec.effect != "read" and not call.recover
+            if is_change and (objection := write_back.objection(call.input, redactor)):
+                return ToolResult(objection, "invalid")
+        if tool.stops_itself:
+            return await (tool.recover if call.recover else tool.run)(call, context)
+        return await _bounded(tool, call, context, stop)
 
     def _progress(self, call: Execute) -> Callable[[str], None]:
         allowance = iter(range(MAX_PROGRESS_NOTES))
@@ -186,7 +198,9 @@ class Executor:
         return tell
 
     def _cleaned(self, result: ToolResult) -> ToolResult:
-        return evolve(result, output=self._clean(result.output, MAX_RESULT_CHARS))
+        whole = tuple(filter(images.is_whole, result.images))  # A provider would refuse every request with the others.
+        note = "\n[An image is left out because it is damaged.]" * (len(whole) < len(result.images))
+        return evolve(result, output=self._clean(result.output + note, MAX_RESULT_CHARS), images=whole)
 
     async def _run_hook(self, work: RunHook) -> i.Verdict:
         if not (hook := self._ports.hooks.get(work.hook.name)):
@@ -198,7 +212,8 @@ class Executor:
             verdict = i.Verdict("crash", _failed(error).output)
         output = None if verdict.output is None else self._clean(verdict.output, MAX_RESULT_CHARS)
         reason = self._clean(verdict.reason, MAX_NOTE_CHARS)
-        return i.Verdict(verdict.action, reason, self._ports.redactor.json(verdict.input), output)
+        input = verdict.input and self._ports.redactor.rewritten(verdict.input, work.payload.get("input"))
+        return i.Verdict(verdict.action, reason, input, output)
 
     async def _chore(self, chore: Chore) -> i.ChoreDone:
         ports, value = self._ports, ""
@@ -208,6 +223,11 @@ class Executor:
                     await ports.save_artifacts()
                 case "snapshot_before" | "snapshot_after" if ports.checkpoint:
                     value = await ports.checkpoint("before" if chore.kind == "snapshot_before" else "after")
+                case "stop_background":
+                    await asyncio.gather(*(tool.finish(ports.scratch) for tool in ports.tools.values()))
+                case "validate_answer":
+                    fault = ports.validate_answer(chore.answer) if ports.validate_answer else ""
+                    return i.ChoreDone(ports.now(), chore.ticket, error=self._clean(fault, MAX_NOTE_CHARS))
                 case _:
                     return i.ChoreDone(ports.now(), chore.ticket, error="This process is not set up for it.")
         except _FAULTS as error:
@@ -220,13 +240,15 @@ class Executor:
         assert self._ports.reviewer, "the core asks only when a reviewer is present"
         decision = await self._ports.reviewer(ask)
         reason, always = self._clean(decision.reason, MAX_NOTE_CHARS), ask.always if decision.always else None
-        return i.Decide(self._ports.now(), ask.call_id, ask.review, decision.approved, reason, always)
+        return i.Decide(self._ports.now(), ask.call_id, ask.review, decision.approved, reason, always, decision.by)
 
 
 async def _bounded(tool: Tool, call: Execute, context: CallContext, stop: _Stop) -> ToolResult | i.Finding:
     try:
-        async with asyncio.timeout(0 if stop.is_set() else call.timeout) as deadline:
+        async with awake_timeout(call.timeout) as deadline:
             stop.deadline = deadline
+            if stop.is_set():
+                deadline.reschedule(0)
             return await (tool.recover if call.recover else tool.run)(call, context)
     except TimeoutError:
         if not deadline.expired():

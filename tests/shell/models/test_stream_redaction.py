@@ -30,9 +30,15 @@ def cut(whole, size):
     return [whole[at : at + size] for at in range(0, len(whole), size)]
 
 
-def test_ordinary_deltas_pass_at_once_and_one_for_one():
-    deltas = [Delta("text", text) for text in ("a task", " is", " ri", "sk-", "free", " AI")]
-    assert scrubbed(*deltas) == [(delta,) for delta in deltas]
+def test_ordinary_deltas_pass_one_for_one_and_wait_at_most_for_the_next():
+    deltas = [Delta("text", text) for text in ("a word", " is", " ri", "sk-", "free", " AI")]
+    assert [len(read) for read in scrubbed(*deltas, END)] == [1, 0, 2, 0, 2, 0, 2]
+    assert sum(scrubbed(*deltas, END), ()) == (*deltas, END)
+
+
+def test_waiting_reasoning_goes_out_before_the_text():
+    deltas = (Delta("reasoning", "yes"), Delta("text", "No."))
+    assert scrubbed(*deltas) == [(), deltas]
 
 
 def test_a_false_start_is_held_and_then_let_go():
@@ -69,9 +75,7 @@ def test_however_text_is_cut_only_the_secrets_go(words, sizes):
         rest = rest[size:]
     got = "".join(map(text_of, scrubbed(*deltas, END)))
     want = Redactor([KEY, OTHER]).text("".join(words))
-    assert got.count(MASK) == want.count(MASK)
-    for passed, between in zip(got.split(MASK), want.split(MASK), strict=True):
-        assert passed.startswith(between) and len(passed) - len(between) < 4
+    assert got == want
 
 
 @pytest.mark.parametrize("read_size", [1, 50, 10_000])

@@ -8,6 +8,7 @@ from agentctl_core.effects import Execute
 from agentctl_core.messages import ToolResult
 from agentctl_core.permissions.rules import is_hidden
 from agentctl_core.util.json import Json, dumps, well_formed
+from agentctl_shell.redaction.redactor import blocks_of
 from agentctl_shell.stores.base import Store
 from agentctl_shell.tools.files.content import open_regular
 from agentctl_shell.tools.files.workspace import Bounds, Refused, Workspace
@@ -52,9 +53,10 @@ def _file_part(bounds: Bounds, call: Execute) -> tuple[Json, bytes]:
         raise Refused(f"Can't read {shown}: {error.strerror}.") from None
     if len(content) > MAX_FILE_BYTES:
         raise Refused(f"{shown} is larger than {MAX_FILE_BYTES >> 20} MiB, the limit of one part.")
+    bounds.redactor.learn([path])
     media_type = mimetypes.guess_type(path)[0] or "application/octet-stream"
     part = {"kind": "file", "filename": well_formed(PurePath(path).name), "media_type": media_type}
-    return part, bounds.redactor().data(content)
+    return part, b"".join(bounds.redactor.stream_bytes(blocks_of(content)))
 
 
 async def part_content(store: Store, session: str, part: Json) -> bytes:

@@ -39,6 +39,8 @@ def artifact_tools(store: Store, session: str, workspace: Workspace) -> list[Too
 
 
 class _ArtifactTool(Tool):
+    guards_secrets = True  # An artifact never takes the place of a user's file.
+
     def __init__(self, spec: ToolSpec, store: Store, session: str, workspace: Workspace) -> None:
         self.spec, self._store, self._session, self._workspace = spec, store, session, workspace
 

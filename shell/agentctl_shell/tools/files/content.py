@@ -2,25 +2,25 @@
 
 import codecs
 import io
+import json
 import os
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import BinaryIO
 
 from agentctl_core.effects import Execute
+from agentctl_core.util.json import Json
 from agentctl_shell.ports import CallContext
 from agentctl_shell.redaction import Redactor
 from agentctl_shell.tools.files.workspace import Refused
 
 SNIFF_BYTES = 8192
-_BOMS = (
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF32_LE, "utf-32-le"),  # before UTF-16, whose mark it begins with
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
+BLOCK_BYTES = 64 * 1024
+MAX_FILE_BYTES = 32_000_000  # of a file that is changed
+MAX_SEARCHED_LINE = 1_000_000  # characters
+LONGEST_STEP_SECONDS = 1.0  # A longer gap between two checks is a suspension, which is not the call's time.
 
 
 class Watch:
@@ -29,13 +29,24 @@ class Watch:
     def __init__(self, call: Execute, context: CallContext) -> None:
         self._stop = context.stop
         self._seconds = call.timeout
-        self._deadline = time.monotonic() + call.timeout
+        self._checked = time.monotonic()
+        self.spent = 0.0
 
     def check(self) -> None:
-        if time.monotonic() >= self._deadline:
+        before, self._checked = self._checked, time.monotonic()
+        self.spent += min(self._checked - before, LONGEST_STEP_SECONDS)
+        if self.spent >= self._seconds:
             raise Refused(f"Stopped at the time limit of {self._seconds:g} s.", "timeout")
         if self._stop.is_set():
             raise Refused("Stopped before it was done.", "cancelled")
+
+
+def count(input: Json, key: str) -> int:
+    """Zero means the default, as models often send it for that."""
+    value = input.get(key) or 0
+    if not isinstance(value, int | float) or value < 0:
+        raise Refused(f"`{key}` must be a number from 1 up.")
+    return int(value)
 
 
 def open_regular(path: str, shown: str) -> BinaryIO:
@@ -57,40 +68,36 @@ def _require_regular(mode: int, shown: str) -> None:
         raise Refused(f"{shown} is a pipe, socket, device or link, not a regular file.")
 
 
-def encoding_of(head: bytes) -> tuple[bytes, str]:
-    """The byte order mark that a file begins with, and its encoding."""
-    return next(((bom, name) for bom, name in _BOMS if head.startswith(bom)), (b"", "utf-8"))
+def is_binary(data: bytes) -> bool:
+    encoding = json.detect_encoding(data)
+    # Many binary formats begin as UTF-16 or UTF-32 would, so without a BOM they must decode cleanly.
+    decoder = codecs.getincrementaldecoder(encoding)("strict" if encoding.endswith("e") else "replace")
+    try:
+        return data.startswith(b"%PDF-") or "\0" in decoder.decode(data[:SNIFF_BYTES])
+    except UnicodeError:
+        return True
 
 
-def is_binary(head: bytes) -> bool:
-    return head.startswith(b"%PDF-") or "\0" in head[:SNIFF_BYTES].decode(encoding_of(head)[1], "replace")
+def redacted_lines(
+    file: BinaryIO, head: bytes, longest: int, redactor: Redactor, watch: Watch
+) -> Iterator[tuple[str, bool]]:
+    """Each line with its line end, and whether it is whole: only its first `longest` characters are kept.
+
+    Secrets go before the text is cut into lines, because a line alone may not show that it holds one.
+    """
+    file.seek(0)
+    blocks = codecs.iterdecode(iter(partial(file.read, BLOCK_BYTES), b""), json.detect_encoding(head), "replace")
+    return lines_of(redactor.stream(blocks), longest, watch)
 
 
-def lines_of(file: BinaryIO, head: bytes, longest: int, watch: Watch) -> Iterator[tuple[str, bool]]:
-    """Each line with its line end, and whether it is whole: only its first `longest` characters are kept."""
-    bom, encoding = encoding_of(head)
-    file.seek(len(bom))
-    with io.TextIOWrapper(file, encoding, "replace", newline="") as text:
-        count, after_cut_return = 0, False
-        while line := text.readline(longest):
-            count += 1
-            if count % 256 == 0:
-                watch.check()
-            if after_cut_return and line == "\n":  # the limit fell inside a CRLF
-                after_cut_return = False
-                continue
-            rest = line
-            yield line, len(line) < longest or line[-1] in "\r\n"
-            while len(rest) == longest and rest[-1] not in "\r\n":
-                watch.check()
-                rest = text.readline(longest)
-            after_cut_return = len(rest) == longest and rest[-1] == "\r"
-
-
-def masked(line: str, is_whole: bool, redactor: Redactor) -> str:
-    """The line without keys, and without the half of one that it was cut in."""
-    line = redactor.text(line)
-    if is_whole:
-        return line
-    halves = (size for secret in redactor.secrets for size in range(1, len(secret)) if line.endswith(secret[:size]))
-    return line[: len(line) - max(halves, default=0)]
+def lines_of(blocks: Iterable[str], longest: int, watch: Watch) -> Iterator[tuple[str, bool]]:
+    rest = ""
+    for block in blocks:
+        watch.check()
+        *lines, rest = io.StringIO(rest + block, newline="").readlines() or [""]
+        for line in lines:
+            yield line[:longest], len(line) <= longest
+        if len(rest) > longest + 2:
+            rest = rest[:longest] + rest[-2:]  # Its end may be the line's end, or half of it.
+    if rest:
+        yield rest[:longest], len(rest) <= longest

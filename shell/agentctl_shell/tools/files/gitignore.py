@@ -1,5 +1,6 @@
 """What git ignores. It uses the core's globs, with which no line of an ignore file can make a search hang."""
 
+import json
 import os
 import re
 from collections.abc import Callable
@@ -7,7 +8,7 @@ from collections.abc import Callable
 from attrs import frozen
 
 from agentctl_core.util import globs
-from agentctl_shell.tools.files.content import encoding_of, open_regular
+from agentctl_shell.tools.files.content import open_regular
 from agentctl_shell.tools.files.workspace import Refused
 
 MAX_IGNORE_BYTES = 1_000_000
@@ -68,8 +69,7 @@ def _load(folder: str, name: str) -> Ignores:
             data = file.read(MAX_IGNORE_BYTES)
     except (OSError, Refused):
         return ()
-    bom, encoding = encoding_of(data)
-    lines = re.split("[\r\n]+", data[len(bom) :].decode(encoding, "replace"))
+    lines = re.split("[\r\n]+", data.decode(json.detect_encoding(data), "replace"))
     return tuple(filter(None, (_parse(folder.rstrip("/") + "/", line) for line in reversed(lines))))
 
 

@@ -2,35 +2,45 @@
 
 import os
 import re
+from collections import deque
 from collections.abc import Callable, Iterator
+from heapq import nsmallest
 from math import prod
 
 from agentctl_core.effects import Execute
 from agentctl_core.messages import Outcome, ToolResult
 from agentctl_core.util import globs
 from agentctl_shell.ports import CallContext
-from agentctl_shell.tools.files.content import SNIFF_BYTES, Watch, is_binary, lines_of, masked, open_regular
-from agentctl_shell.tools.files.walk import Walk
+from agentctl_shell.tools.files import content
+from agentctl_shell.tools.files.content import MAX_SEARCHED_LINE, Watch
+from agentctl_shell.tools.files.walk import IGNORED, LINKS, Walk
 from agentctl_shell.tools.files.workspace import Bounds, Refused
 
 MAX_MATCHES = 200
 MAX_PATHS = 1000
 MAX_BYTES = 50_000
 MAX_WIDTH = 300  # characters shown of a matching line
-MAX_LINE_LENGTH = 1_000_000  # characters searched of a line
+MAX_CONTEXT = 20  # lines on each side
+MAX_NAMED = 5  # of the paths that were not searched, for each reason
 MAX_PATTERN_LENGTH = 2000
 MAX_REPEATS = 100_000  # `regex` unrolls counted repeats when it compiles, which nothing can interrupt
 MAX_MATCH_SECONDS = 0.5  # for one line
+
+_BINARY = "binary files"
+_UNDECODED = "files that aren't UTF-8, in which only ASCII can match"
 
 _Finder = Callable[[str], int]  # where the first match begins, or -1
 
 
 def grep(bounds: Bounds, path: str, call: Execute, context: CallContext) -> ToolResult:
     walk = Walk(bounds, path, call.hidden, Watch(call, context))
-    finder = _finder(_pattern(call.input.get("pattern"), "pattern"), call.input.get("ignore_case") is True)
+    pattern = _pattern(call.input.get("pattern"), "pattern")
+    finder = _finder(pattern, call.input.get("ignore_case") is True)
+    around = min(content.count(call.input, "context"), MAX_CONTEXT)
     wanted = _glob(_pattern(call.input.get("glob") or "*", "glob"), walk)
     files = (each for each, is_folder in walk.entries() if not is_folder and wanted(each))
-    return _report((line for file in files for line in _grep_file(file, finder, walk)), MAX_MATCHES, walk)
+    found = (line for file in files for line in _grep_file(file, finder, around, pattern.isascii(), walk))
+    return _report(found, MAX_MATCHES * (2 if around else 1), walk)
 
 
 def find(bounds: Bounds, path: str, call: Execute, context: CallContext) -> ToolResult:
@@ -60,11 +70,22 @@ def _report(found: Iterator[str], limit: int, walk: Walk) -> ToolResult:
     except Refused as stopped:
         notes.append(stopped.result.output)
         outcome = stopped.result.outcome
-    if not lines and not notes:
+    is_empty = not lines and not notes
+    if is_empty:
         lines.append("No matches.")
+    for why, paths in sorted(walk.unsearched.items()):
+        if is_empty or why not in (IGNORED, _BINARY):  # Nearly every project has those, so they would only be noise.
+            names = [walk.bounds.shown(each).replace("\n", "\\n") for each in nsmallest(MAX_NAMED, paths, key=_rank)]
+            more = f" and {len(paths) - MAX_NAMED:,} more" * (len(paths) > MAX_NAMED)
+            notes.append(f"Not searched: {why}: {', '.join(names)}{more}")
     if walk.left_out:
         notes.append("Left out: " + ", ".join(f"{count} {why}" for why, count in sorted(walk.left_out.items())) + ".")
     return ToolResult("\n".join([*lines, *(f"[{note}]" for note in notes)]), outcome)
+
+
+def _rank(path: str) -> tuple[int, bool]:
+    """What is near the top comes first, and a folder before a file."""
+    return path.rstrip("/").count("/"), not path.endswith("/")
 
 
 def _pattern(value: object, key: str) -> str:
@@ -124,30 +145,51 @@ def _finder(pattern: str, ignore_case: bool) -> _Finder:
     return finder
 
 
-def _grep_file(path: str, finder: _Finder, walk: Walk) -> Iterator[str]:
-    shown, redactor = walk.bounds.shown(path), walk.bounds.redactor()
+def _grep_file(path: str, finder: _Finder, around: int, is_ascii: bool, walk: Walk) -> Iterator[str]:
+    shown = walk.bounds.shown(path)
+    before: deque[str] = deque(maxlen=around)
+    last_match, is_decoded = -1 - around, True
+    for number, line in enumerate(_lines(path, walk), 1):
+        if not is_ascii and is_decoded and "\ufffd" in line:
+            is_decoded = False
+            walk.unsearched[_UNDECODED].append(path)
+        if (at := finder(line)) >= 0:
+            yield from (f"{shown}-{n}-{text}" for n, text in enumerate(before, number - len(before)))
+            yield f"{shown}:{number}:{_around(line, at)}"
+            before.clear()
+            last_match = number
+        elif number - last_match <= around:
+            yield f"{shown}-{number}-{_around(line, 0)}"
+        elif around:
+            before.append(_around(line, 0))
+
+
+def _lines(path: str, walk: Walk) -> Iterator[str]:
+    """They are redacted before the search, or a pattern could spell out a secret by trial."""
+    shown, redactor = walk.bounds.shown(path), walk.bounds.redactor
     try:
-        file = open_regular(path, shown)
+        file = content.open_regular(path, shown)
     except (OSError, Refused) as error:
         if path == walk.top:
             raise
         if isinstance(error, OSError):
             walk.left_out["unreadable"] += 1
+        elif os.path.islink(path) and os.path.isfile(path):
+            walk.unsearched[LINKS].append(path)
         return
     with file:
-        head = file.read(SNIFF_BYTES)
-        if is_binary(head):
+        head = file.read(content.SNIFF_BYTES)
+        if content.is_binary(head):
             if path == walk.top:
                 raise Refused(f"{shown} is a binary file, and wasn't searched.")
+            walk.unsearched[_BINARY].append(path)
             return
-        for number, (raw, is_whole) in enumerate(lines_of(file, head, MAX_LINE_LENGTH, walk.watch), 1):
+        redactor.learn([path])
+        for line, is_whole in content.redacted_lines(file, head, MAX_SEARCHED_LINE, redactor, walk.watch):
             walk.watch.check()
             if not is_whole:
-                walk.left_out[f"line ends beyond {MAX_LINE_LENGTH:,} characters"] += 1
-            # Masking comes first, or a pattern could spell out a key by trial.
-            line = masked(raw.rstrip("\r\n"), is_whole, redactor) if redactor.secrets else raw.rstrip("\r\n")
-            if (at := finder(line)) >= 0:
-                yield f"{shown}:{number}:{_around(line, at)}"
+                walk.left_out[f"line ends beyond {MAX_SEARCHED_LINE:,} characters"] += 1
+            yield line.rstrip("\r\n")
 
 
 def _around(line: str, at: int) -> str:

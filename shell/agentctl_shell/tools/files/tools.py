@@ -30,6 +30,7 @@ def file_tools(workspace: Workspace) -> list[Tool]:
 class _FileTool(Tool):
     access: Access
     stops_itself = True
+    guards_secrets = True
 
     def __init__(self, bounds: Bounds) -> None:
         self.bounds = bounds
@@ -53,6 +54,12 @@ class _FileTool(Tool):
         except Refused as refused:
             return refused.result
         except OSError as error:
+            if isinstance(error, FileNotFoundError) and self.access != "change":
+                from agentctl_shell.tools.files.content import Watch
+                from agentctl_shell.tools.files.near_miss import missing_path
+
+                watch = Watch(call, context)
+                return ToolResult(await asyncio.to_thread(missing_path, path, self.bounds, call.hidden, watch), "error")
             return ToolResult(
                 f"Can't {self.access} {call.input.get('path') or '.'}: {error.strerror or error}.", "error"
             )
@@ -70,7 +77,7 @@ class Read(_FileTool):
         "read",
         "files",
         "read",
-        "Read a file.",
+        "Read a file: text, an image or a PDF.",
         {"path": _TEXT},
         {
             "offset": {"type": "integer", "description": "First line, from 1"},
@@ -109,7 +116,14 @@ class _Change(_FileTool):
 
 
 class Write(_Change):
-    spec = _spec("write", "files", "write", "Create or overwrite a file.", {"path": _TEXT, "content": _TEXT}, {})
+    spec = _spec(
+        "write",
+        "files",
+        "write",
+        "Create a file, or replace all of its content. To change a part, use edit.",
+        {"path": _TEXT, "content": _TEXT},
+        {},
+    )
 
 
 class Edit(_Change):
@@ -117,9 +131,9 @@ class Edit(_Change):
         "edit",
         "files",
         "write",
-        "Replace the exact text `old` with `new` in a file. `old` must occur once, unless replace_all.",
+        "Change part of a file: replace the text `old` with `new`. Read the file first and copy `old` exactly.",
         {"path": _TEXT, "old": _TEXT, "new": _TEXT},
-        {"replace_all": _FLAG},
+        {"replace_all": _FLAG | {"description": "Replace every occurrence"}},
     )
 
 
@@ -129,9 +143,14 @@ class Grep(_FileTool):
         "grep",
         "search",
         "read",
-        "Search inside files for a regular expression.",
+        "Search inside files for a regular expression. Gives path:line:text.",
         {"pattern": _TEXT},
-        {"path": _TEXT, "glob": {"type": "string", "description": "Only such files, e.g. *.py"}, "ignore_case": _FLAG},
+        {
+            "path": _TEXT,
+            "glob": {"type": "string", "description": "Only such files, e.g. *.py"},
+            "ignore_case": _FLAG,
+            "context": {"type": "integer", "description": "Lines to show around a match"},
+        },
     )
 
     async def perform(self, path: str, call: Execute, context: CallContext) -> ToolResult:
@@ -143,7 +162,12 @@ class Grep(_FileTool):
 class Find(_FileTool):
     access = "search"
     spec = _spec(
-        "find", "search", "read", "List files whose names match a glob, e.g. *.py.", {"pattern": _TEXT}, {"path": _TEXT}
+        "find",
+        "search",
+        "read",
+        "List files by name, e.g. *.py, or * for all files.",
+        {"pattern": _TEXT},
+        {"path": _TEXT},
     )
 
     async def perform(self, path: str, call: Execute, context: CallContext) -> ToolResult:

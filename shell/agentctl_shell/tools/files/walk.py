@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from agentctl_core.permissions.rules import is_hidden
@@ -12,6 +12,9 @@ from agentctl_shell.tools.files.workspace import Bounds, Refused, is_within
 
 MAX_ENTRIES = 200_000  # files and folders that one search looks at
 
+IGNORED = "ignored by git (give one as `path` to search it)"
+LINKS = "symbolic links"
+
 
 class Walk:
     def __init__(self, bounds: Bounds, top: str, hidden: tuple[str, ...], watch: Watch) -> None:
@@ -19,6 +22,9 @@ class Walk:
         self.top = top
         self.watch = watch
         self.left_out: Counter[str] = Counter()  # by reason
+        self.unsearched: defaultdict[str, list[str]] = defaultdict(
+            list
+        )  # These are paths that may be named, by reason.
         self._protected = bounds.protected("search")
         # A pattern that catches the top itself was put to a person, who approved this search.
         self._hidden = [pattern for pattern in hidden if not is_hidden((pattern,), top, bounds.root)]
@@ -34,13 +40,16 @@ class Walk:
             self.watch.check()
             entry, ignores = waiting.pop()
             is_folder = entry.is_dir(follow_symlinks=False)
-            if entry.name == ".git" or gitignore.is_ignored(ignores, entry.path, entry.name, is_folder):
-                continue
-            if is_within(entry.path.casefold(), self._protected):
+            if entry.name == ".git" or is_within(entry.path.casefold(), self._protected):
                 continue
             if self._hidden and is_hidden(self._hidden, entry.path, self.bounds.root):
                 self.left_out["hidden by permission rules"] += 1
                 continue
+            if gitignore.is_ignored(ignores, entry.path, entry.name, is_folder):
+                self.unsearched[IGNORED].append(entry.path + "/" * is_folder)
+                continue
+            if entry.is_symlink() and os.path.isdir(entry.path):
+                self.unsearched[LINKS].append(entry.path)
             yield entry.path, is_folder
             if is_folder:
                 try:

@@ -45,6 +45,7 @@ class Bounds:
         self._folders = (self.root, *map(os.path.realpath, workspace.extra))
         self._readable = tuple(map(os.path.realpath, workspace.readable))
         self._workspace = workspace
+        self.redactor = workspace.redactor or Redactor()
 
     def resolve(self, given: object, access: Access) -> str:
         if not isinstance(given, str) or not given or "\0" in given or len(given) > MAX_PATH_LENGTH:
@@ -76,8 +77,3 @@ class Bounds:
         """The path as the model should give it back."""
         name = path.removeprefix(self.root.rstrip("/") + "/") if path != self.root else "."
         return os.fsencode(name).decode(errors="replace")
-
-    def redactor(self) -> Redactor:
-        """Masks each line of a key too, because the tools cut between lines."""
-        secrets = self._workspace.redactor.secrets if self._workspace.redactor else []
-        return Redactor(line for secret in secrets for line in secret.splitlines())

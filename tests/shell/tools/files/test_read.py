@@ -6,8 +6,7 @@ import pytest
 from agentctl_shell.errors import UsageError
 from agentctl_shell.images import load_image
 from support.file_tools import KEY
-
-PNG = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
+from support.programs import PNG
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
@@ -38,7 +37,13 @@ def test_a_long_line_is_cut_and_counts_once(files, length):
 def test_what_is_not_text(files):
     files.put("binary", b"a\0b")
     os.mkfifo(files.root / "pipe")
-    for path, word in (("binary", "binary file"), ("pipe", "pipe,"), (".", "folder"), ("no", "No such"), ("\0", "NUL")):
+    for path, word in (
+        ("binary", "binary file"),
+        ("pipe", "pipe,"),
+        (".", "folder"),
+        ("no", "doesn't exist"),
+        ("\0", "NUL"),
+    ):
         result = files("read", path=path)
         assert result.outcome == "error" and word in result.output
 
@@ -47,7 +52,12 @@ def test_images(files):
     path = files.put("a.dat", PNG)
     (image,) = files("read", path="a.dat").images
     assert (image.media_type, base64.b64decode(image.data), image) == ("image/png", PNG, load_image(path))
-    for bad in (files.put("big", PNG + bytes(4_000_000)), files.put("a.png", "text"), files.root / "no"):
+    for bad in (
+        files.put("big", PNG + bytes(4_000_000)),
+        files.put("a.png", "text"),
+        files.put("cut", PNG[:-9]),
+        files.root / "no",
+    ):
         with pytest.raises(UsageError):
             load_image(bad)
     assert "Scale it down" in files("read", path="big").output
@@ -69,3 +79,22 @@ def test_bounds(files):
 def test_a_path_that_moved_since_it_was_judged_is_refused(files):
     (files.root / "a").symlink_to(files.put(".env", "x"))
     assert files.run(*files.attempt("read", {"path": "a"}, path=str(files.root / "a"))).outcome == "denied"
+
+
+@pytest.mark.parametrize(
+    ("asked", "meant"),
+    [("a 9 AM.txt", r'"a 9\u202fAM.txt"'), ("readme.md", '"README.md"'), ("mian.py", '"src/main.py"'), ("q", "src/")],
+)
+def test_a_near_miss_leads_to_the_file(files, asked, meant):
+    for name in ("a 9\u202fAM.txt", "README.md", "src/main.py"):
+        files.put(name, "inside")
+    result = files("read", path=asked)
+    assert result.is_error and meant in result.output and "inside" not in result.output
+    assert files("read", path=asked, hidden=("/**",)).output == f"{asked} doesn't exist."
+
+
+def test_the_instructions_of_a_files_folders_are_named(files):
+    for name in ("AGENTS.md", "web/AGENTS.md", "web/js/a.js", "b.js"):
+        files.put(name, "x\n")
+    assert "are in web/AGENTS.md." in files("read", path="web/js/a.js").output
+    assert {files("read", path=name).output for name in ("b.js", "web/AGENTS.md")} == {"x\n"}

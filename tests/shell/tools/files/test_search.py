@@ -33,8 +33,10 @@ def test_what_searches_leave_out(files):
     (files.root / "folder").symlink_to(files.base / "outside")
     (files.root / "link").symlink_to(files.base / "outside/a")
     found = files("grep", pattern="word|sk-", hidden=(".env",)).output
-    assert found == "seen:1:word\n[Left out: 1 hidden by permission rules.]"
-    assert files("find", pattern="a").output == "No matches."
+    assert (
+        found == "seen:1:word\n[Not searched: symbolic links: folder, link]\n[Left out: 1 hidden by permission rules.]"
+    )
+    assert files("find", pattern="a").output == "No matches.\n[Not searched: symbolic links: folder]"
     assert files("grep", pattern="word", path="sub", hidden=("sub",)).output == "sub/.env:1:word"
 
 
@@ -81,5 +83,23 @@ def test_ignores_what_git_ignores(files):
         files.put(".gitignore", "\n".join(chosen[0]))
         files.put("a/.gitignore", "\n".join(chosen[1]))
         listed = subprocess.check_output(["git", "ls-files", "-oz", "--exclude-standard"], cwd=files.root, env=env)
-        found = files("find", pattern="*").output.replace("No matches.", "").splitlines()
-        assert {each for each in found if each[-1] != "/"} == set(listed.decode().split("\0")[:-1]), chosen
+        found = files("find", pattern="*").output.replace("No matches.", "[]").splitlines()
+        assert {each for each in found if each[-1] not in "/]"} == set(listed.decode().split("\0")[:-1]), chosen
+
+
+def test_context_lines_are_shown_once(files):
+    files.put("a", "1\n2\nx\n4\nx\n6\n7\n8\nx\n")
+    found = files("grep", pattern="x", context=1).output.split()
+    assert found == ["a-2-2", "a:3:x", "a-4-4", "a:5:x", "a-6-6", "a-8-8", "a:9:x"]
+
+
+def test_no_match_names_what_was_not_searched(files):
+    files.put(".gitignore", "build/\nprivate/\n")
+    for name in ("build/a", "private/a"):
+        files.put(name, "café")
+    files.put("legacy", "café".encode("cp1252"))
+    files.put("binary", "café\0".encode() * 2)
+    told = files("grep", pattern="café", hidden=("private",)).output
+    assert told.startswith("No matches.") and "private" not in told
+    assert all(part in told for part in ("to search it): build/]", "binary files: binary]", "can match: legacy]"))
+    assert files("grep", pattern="café", path="build/").output == "build/a:1:café"
