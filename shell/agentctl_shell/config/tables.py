@@ -5,7 +5,7 @@ from typing import Any, get_args
 
 from agentctl_core.settings import HookPoint, ToolEffect
 from agentctl_core.util.json import Json
-from agentctl_core.wire import DIALECTS, QUIRKS
+from agentctl_core.wire.dialect import DIALECTS, all_quirks
 from agentctl_shell.config import validators
 from agentctl_shell.config.options import OPTIONS, SECONDS, YEAR
 from agentctl_shell.config.validators import Check, table_of
@@ -52,7 +52,7 @@ _PROVIDER: dict[str, Check] = {
     "headers": _texts,
     "query": _texts,
     "extra_body": validators.json_table,
-    "quirks": validators.list_of(validators.one_of(*QUIRKS)),
+    "quirks": lambda value, where: validators.list_of(validators.one_of(*all_quirks()))(value, where),
 }
 _PRICE: dict[str, Check] = {
     **dict.fromkeys(("input", "output", "cached_input", "cache_write"), _price),
