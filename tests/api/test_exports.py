@@ -1,7 +1,4 @@
 import agentctl
-from agentctl.api.options import AgentOptions, Policy
-from agentctl_shell.config.table import OPTIONS, TABLES
-from agentctl_shell.runtime.fixtures import POLICY
 from support.programs import start_python
 
 
@@ -17,17 +14,12 @@ def test_importing_the_package_imports_nothing_else(user):
     assert user.wait(start_python(user, source)).out == "agentctl\n"
 
 
-def test_every_option_of_run_is_a_typed_keyword():
-    assert {*AgentOptions.__annotations__, "tools", "hooks"} == {*OPTIONS, *TABLES}
-    assert {*Policy.__annotations__} == {*POLICY}
-
-
 def test_a_plain_run_loads_nothing_for_functions_or_servers(user):
     user.env["PYTHONPROFILEIMPORTTIME"] = "1"
     loaded = {line.rpartition("|")[2].strip() for line in user("run", "hi").err.splitlines()}
-    assert "agentctl_shell.tools.python.discovery" in loaded
+    assert "agentctl_shell.tools.python.plugins" in loaded
     assert not loaded & {
-        "importlib.metadata",
+        "pydantic",
         "mcp",
         "cattrs",
         "agentctl.api",

@@ -9,7 +9,7 @@ from datetime import date, datetime, time
 from decimal import Decimal, InvalidOperation
 from enum import Enum
 from functools import cache
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any, cast, get_args
 from uuid import UUID
 
 import attrs
@@ -18,7 +18,7 @@ import orjson
 from agentctl_core.messages import ToolResult
 from agentctl_core.util.json_schema import violations
 from agentctl_shell import images
-from agentctl_shell.tools.python.schema import fields_of, is_record, is_union, schema_of
+from agentctl_shell.tools.python.schema import fields_of, is_model, is_record, is_union, schema_of
 
 if TYPE_CHECKING:
     from cattrs import Converter
@@ -56,6 +56,8 @@ def _converter() -> "Converter":
     converter.register_structure_hook(type(None), lambda *_: None)
     converter.register_structure_hook_factory(is_union, _union)
     converter.register_structure_hook_factory(is_record, _record)
+    # In strict mode, a model takes text for a date or a list for a tuple only from JSON.
+    converter.register_structure_hook_func(is_model, lambda value, model: model.model_validate_json(json.dumps(value)))
     return converter
 
 
@@ -112,6 +114,10 @@ def _as_text(value: object) -> str:
 def explain(error: BaseException) -> str:
     if isinstance(error, BaseExceptionGroup):  # whose own text only counts them
         return "; ".join(map(explain, error.exceptions))
+    with suppress(Exception):
+        if type(error).__module__.startswith("pydantic_core"):  # Its own text has links, and repeats the input.
+            faults = ((".".join(map(str, each["loc"])), each["msg"]) for each in cast(Any, error).errors())
+            return "; ".join(f"{where}: {what}".removeprefix(": ") for where, what in faults)
     with suppress(Exception):
         return f"{type(error).__name__}: {error}".removesuffix(": ")
     return type(error).__name__

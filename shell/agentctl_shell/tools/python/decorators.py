@@ -10,7 +10,7 @@ from attrs import frozen
 
 from agentctl_core.settings import Hook, HookPoint, ToolEffect, ToolSpec
 from agentctl_shell.config import validators
-from agentctl_shell.config.table import SECONDS, YEAR
+from agentctl_shell.config.options import SECONDS, YEAR
 from agentctl_shell.errors import UsageError
 from agentctl_shell.tools.python.schema import UndefinedType
 from agentctl_shell.tools.python.signatures import Signature, read_signature, signature_of

@@ -38,6 +38,7 @@ _SCALARS: dict[Any, Json] = {
     Path: {"type": "string"},
 }
 _ARRAYS = (list, set, frozenset, abc.Sequence, abc.MutableSequence, abc.Set, abc.MutableSet)
+_SUBSCHEMAS = {"items", "prefixItems", "additionalProperties", "propertyNames", "anyOf", "oneOf", "allOf", "not"}
 _MAPS = (dict, abc.Mapping, abc.MutableMapping)
 
 _TITLES = "Args|Arguments|Parameters|Params|Other Parameters|Attributes"
@@ -70,6 +71,11 @@ def is_union(kind: Any) -> bool:
 
 def is_record(kind: Any) -> bool:
     return isinstance(kind, type) and (attrs.has(kind) or dataclasses.is_dataclass(kind) or _is_typed_dict(kind))
+
+
+def is_model(kind: Any) -> bool:
+    """Whether it is a Pydantic model, which writes its own schema and validates its own values."""
+    return isinstance(kind, type) and hasattr(kind, "model_json_schema")
 
 
 def _is_typed_dict(kind: type) -> bool:
@@ -148,7 +154,7 @@ class _Writer:
 
     def __init__(self) -> None:
         self._open: list[type] = []
-        self._recursive: dict[type, str] = {}
+        self._recursive: dict[object, str] = {}
         self._definitions: Json = {}
 
     def whole(self, schema: Json) -> Json:
@@ -181,6 +187,8 @@ class _Writer:
             return self.describe(kind.__value__, f"{where}.{kind.__name__}")
         if isinstance(kind, type) and issubclass(kind, Enum):
             return _choices(kind, where)
+        if is_model(kind):
+            return self._model(kind, where)
         if is_record(kind):
             return self._record(kind, where)
         if origin in (tuple, *_ARRAYS, *_MAPS):
@@ -190,7 +198,7 @@ class _Writer:
         raise UsageError(
             f"{where} has the type {inspect.formatannotation(kind)}, for which agentctl has no schema. Use str, "
             "int, float, bool, an enum, a Literal, a dataclass, an attrs class, a TypedDict, "
-            "or a list, dict or union of those."
+            "a Pydantic model, or a list, dict or union of those."
         )
 
     def _container(self, origin: Any, arguments: tuple[Any, ...], where: str) -> Json:
@@ -208,8 +216,7 @@ class _Writer:
 
     def _record(self, record: type, where: str) -> Json:
         if record in self._open:
-            name = self._recursive.setdefault(record, f"{record.__name__}{len(self._recursive) or ''}")
-            return {"$ref": f"#/$defs/{name}"}
+            return self._reference(record, record.__name__)
         if len(self._open) == MAX_NESTING:
             raise UsageError(f"{where} is nested more than {MAX_NESTING} deep. Flatten it.")
         written = vars(record).get("__doc__") or ""
@@ -220,3 +227,38 @@ class _Writer:
         if record in self._recursive:
             self._definitions[self._recursive[record]] = schema
         return schema
+
+    def _reference(self, key: object, name: str) -> Json:
+        name = self._recursive.setdefault(key, f"{name}{len(self._recursive) or ''}")
+        return {"$ref": f"#/$defs/{name}"}
+
+    def _model(self, model: Any, where: str) -> Json:
+        """Pydantic's own schema, made like a record's: written in place, with no titles and no unknown keys."""
+        try:
+            whole = model.model_json_schema(ref_template="{model}")
+        except Exception as error:
+            cause = str(error).partition("\n")[0]
+            raise UndefinedType(f"{where} has the type {model.__name__}, which has no JSON schema: {cause}") from None
+        definitions = whole.pop("$defs", {})
+
+        def rewrite(schema: Any, enclosing: tuple[str, ...]) -> Any:
+            if isinstance(schema, list):
+                return [rewrite(each, enclosing) for each in schema]
+            if not isinstance(schema, dict):
+                return schema
+            kept = {key: value for key, value in schema.items() if key not in ("$ref", "title", "discriminator")}
+            for key in kept.keys() & _SUBSCHEMAS:
+                kept[key] = rewrite(kept[key], enclosing)
+            for key in kept.keys() & {"properties", "patternProperties"}:
+                kept[key] = {name: rewrite(each, enclosing) for name, each in kept[key].items()}
+                kept.setdefault("additionalProperties", False)
+            if (name := schema.get("$ref", "")) not in definitions:
+                return kept
+            if name in enclosing:
+                return self._reference((model, name), name) | kept
+            target = rewrite(definitions[name], (*enclosing, name))
+            if (model, name) in self._recursive:
+                self._definitions[self._recursive[model, name]] = target
+            return target | kept
+
+        return dict(rewrite(whole, ()))

@@ -16,6 +16,7 @@ from agentctl_shell.errors import UsageError
 from agentctl_shell.tools.python.schema import (
     Field,
     hints_of,
+    is_model,
     is_record,
     is_union,
     read_docstring,
@@ -69,8 +70,9 @@ def read_signature(function: Callable[..., Any], name: str, *, batch: bool) -> S
     if not batch:
         schema = schema_of_fields(fields, notes, name)
         return Signature(description, schema, {each.name: each.type for each in fields}, context)
-    if len(fields) != 1 or not is_record(item := _item(fields[0].type)):
-        raise UsageError(f"The batch tool `{name}` must take one list of a dataclass, attrs class or TypedDict.")
+    if len(fields) != 1 or not (is_record(item := _item(fields[0].type)) or is_model(item)):
+        kinds = "a dataclass, attrs class, TypedDict or Pydantic model"
+        raise UsageError(f"The batch tool `{name}` must take one list of {kinds}.")
     return Signature(description, schema_of(item, name), {fields[0].name: item}, context)
 
 

@@ -1,1 +1,0 @@
-from agentctl_shell.tools.python.plugins import gather as gather
