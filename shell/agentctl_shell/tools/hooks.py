@@ -69,7 +69,7 @@ async def run_program_hook(command: Sequence[str], payload: Json, timeout: float
         return _timed_out(timeout)
     except (OSError, ValueError) as error:
         return Verdict("crash", launch.redactor.text(well_formed(f"it could not start: {error}")))
-    stderr = launch.redactor.text(_decode(bytes(program.output[_STDERR])))
+    stderr = launch.redactor.result(_decode(bytes(program.output[_STDERR])))
     reason = stderr.strip()[-MAX_REASON_CHARACTERS:]
     if code == 0:
         return _read_stdout(bytes(program.output[_STDOUT]), payload, launch)
