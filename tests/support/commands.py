@@ -7,19 +7,21 @@ import time
 
 from agentctl_core.effects import Execute
 from agentctl_core.settings import ToolSpec
+from agentctl_shell import disk
 from agentctl_shell.ports import CallContext
 from agentctl_shell.process.launch import Launch
 from agentctl_shell.redaction import Redactor
-from agentctl_shell.tools.bash import BashTool
+from agentctl_shell.tools.bash import BashTool, ProcessTool
 from agentctl_shell.tools.programs import ProgramTool
 
 SECRET = "sk-test-0123456789"
 
 
 class Call:
-    def __init__(self, tool, folder, input, timeout):
-        self.tool, self.folder = tool, folder
-        self.effect = Execute("t", "c", os.urandom(16).hex(), 1, tool.spec.name, input, timeout)
+    def __init__(self, tool, scratch, input, timeout):
+        key = os.urandom(16).hex()
+        self.tool, self.folder = tool, scratch / f"{key}-1"
+        self.effect = Execute("t", key[:8], key, 1, tool.spec.name, input, timeout)
         self.stop = None
 
     def _context(self):
@@ -45,8 +47,18 @@ class Bench:
         self.work.mkdir()
         self.launch = Launch(self.work, {"PATH": os.environ["PATH"]}, Redactor([SECRET]))
 
+    @property
+    def scratch(self):
+        return self.state / "calls"
+
     def _call(self, tool, input, timeout):
-        return Call(tool, self.state / "calls" / os.urandom(8).hex(), input, timeout)
+        if not self.scratch.exists():
+            disk.make_private(self.scratch)
+            (self.scratch / disk.START_LOG).touch()
+        return Call(tool, self.scratch, input, timeout)
+
+    def process(self, id, action):
+        return self._call(ProcessTool(self.launch), {"id": id, "action": action}, 30.0).result()
 
     def bash(self, command, limit=30.0, **more):
         return self._call(BashTool(self.launch), {"command": command, **more}, limit)

@@ -1,5 +1,9 @@
-"""Everything that starts a process for a tool or a hook.
+"""Child processes that outlive a crash of the runner, and the sandbox around them.
 
-In the runner: `tools`, `hooks` and `sandbox` are the face; `calls`, `spare` and `output` are loaded when a call runs.
-In the supervisor: `supervisor`, `marks`, `tree` and `confine`, which import only what is quick in the standard library.
+Read `supervisor` first: it explains why a command is neither lost nor run twice. `supervised_call` is the runner's
+side of that, `launcher` starts supervisors, `background` finds the commands that run on after their call, and `output`
+makes a result. `launch` and `sandbox` describe how a session's commands start, and `confine` applies the sandbox.
+
+The package may import the core, `ports` and the modules below them. `supervisor`, `markers`, `process_tree` and
+`confine` run in a bare interpreter, so they import only `disk`, each other and the standard library.
 """

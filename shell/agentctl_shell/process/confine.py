@@ -2,17 +2,21 @@
 
 Three layers, each for what the others can't do:
 
-    mounts     all is read-only but the writable folders, and empty folders cover the hidden ones (where allowed)
-    Landlock   no writes outside, devices included; no reading of what is hidden; no looking into other processes
-    seccomp    no sockets, or with the network on none but those of the internet
+    namespaces   All is read-only but the writable folders, empty folders cover the hidden ones, and the only
+                 network is a loopback of its own. Not every machine allows this layer.
+    Landlock     No writes outside, devices included; no reading of what is hidden; no reaching other processes.
+    seccomp      No socket of a kind that the other layers can't keep inside.
 """
 
 import ctypes
 import errno
+import fcntl
 import marshal
 import os
+import socket
 import struct
 import sys
+from contextlib import suppress
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -22,7 +26,8 @@ _IO_URING_SETUP, _MOUNT_SETATTR, _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 42
 _MACHINES = {"x86_64": (0xC000003E, 41, 53), "aarch64": (0xC00000B7, 198, 199)}
 
 _PR_SET_SECCOMP, _SECCOMP_MODE_FILTER, _PR_SET_NO_NEW_PRIVS, _CAPABILITY_VERSION_3 = 22, 2, 38, 0x20080522
-_CLONE_NEWNS, _CLONE_NEWUSER = 0x20000, 0x10000000
+_CLONE_NEWNS, _CLONE_NEWUSER, _CLONE_NEWNET = 0x20000, 0x10000000, 0x40000000
+_SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
 _MS_RDONLY, _MS_BIND, _MS_REC, _MS_PRIVATE = 1, 0x1000, 0x4000, 0x40000
 _AT_FDCWD, _AT_RECURSIVE, _MOUNT_ATTR_RDONLY = -100, 0x8000, 1
 _AF_UNIX, _AF_INET, _AF_INET6, _AF_NETLINK, _SOCK_STREAM, _SOCK_SEQPACKET = 1, 2, 10, 16, 1, 5
@@ -30,20 +35,31 @@ _AF_UNIX, _AF_INET, _AF_INET6, _AF_NETLINK, _SOCK_STREAM, _SOCK_SEQPACKET = 1, 2
 _EXECUTE, _WRITE_FILE, _READ_FILE, _READ_DIR, _REFER, _TRUNCATE = 1, 2, 4, 8, 1 << 13, 1 << 14
 _READ = _EXECUTE | _READ_FILE | _READ_DIR
 _FILE_RIGHTS = _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE
-_SCOPE_SIGNAL = 2
+_RESOLVE_UNIX = 1 << 16
+_SCOPE_ABSTRACT_UNIX, _SCOPE_SIGNAL = 1, 2
+_UNIX_VERSION = 9  # from this version on, Landlock refuses the Unix sockets that were made outside
 _WRITABLE_DEVICES = (b"/dev/null", b"/dev/zero", b"/dev/full")
 
 
 def confine(
-    scratch: bytes, writable: list[bytes], hidden: list[bytes], protected: list[bytes], network: bool, mounts: bool
+    temporary: bytes,
+    mount_point: bytes | None,
+    writable: list[bytes],
+    hidden: list[bytes],
+    protected: list[bytes],
+    network: bool,
 ) -> None:
-    """All paths are resolved. Raises OSError if any part can't be applied."""
-    writable = [*writable, scratch]
-    if mounts:
-        _mount(writable, hidden, protected)
+    """All paths are resolved. With no `mount_point`, no namespace is used. Raises OSError if any part fails."""
+    version = _syscall("Landlock (Linux 5.13 or later)", _CREATE_RULESET, None, 0, 1)
+    writable = [*writable, mount_point or temporary]
+    if mount_point:
+        _mount(temporary, mount_point, writable, hidden, protected)
+        network = network or _isolate_network()
+    elif version < 3:  # It could not stop a truncation.
+        raise OSError(errno.ENOSYS, "without user namespaces, Landlock needs Linux 6.2 or later")
     _check("prctl", _libc.prctl(_PR_SET_NO_NEW_PRIVS, *_words(1, 0, 0, 0)))
-    _landlock(writable, [] if mounts else hidden, needs_truncate=not mounts)
-    _seccomp(network)
+    _landlock(version, writable, [] if mount_point else hidden)
+    _seccomp(internet=network, unix=version >= _UNIX_VERSION)
     # With no_new_privs, not even root gets its capabilities back at exec.
     _check("capset", _libc.capset(struct.pack("Ii", _CAPABILITY_VERSION_3, 0), bytes(24)))
 
@@ -67,14 +83,17 @@ def _is_within(path: bytes, folder: bytes) -> bool:
     return path == folder or path.startswith(folder.rstrip(b"/") + b"/")
 
 
-def _mount(writable: list[bytes], hidden: list[bytes], protected: list[bytes]) -> None:
+def _mount(
+    temporary: bytes, mount_point: bytes, writable: list[bytes], hidden: list[bytes], protected: list[bytes]
+) -> None:
     def can_change(path: bytes) -> bool:
         return any(_is_within(path, folder) for folder in writable)
 
     for path in hidden:
-        if can_change(path) and not os.path.exists(path):  # or the command could plant it
+        if can_change(path) and not os.path.exists(path):  # Otherwise the command could plant it.
             os.makedirs(path, 0o700, exist_ok=True)
     _enter_namespace()
+    _bind(mount_point, temporary)
     guarded = [path for path in (*hidden, *protected) if os.path.exists(path)]
     # A mount point can't be renamed, so no folder above a guarded path can carry it out from under its cover.
     pinned = {parent for path in guarded for parent in _parents(path) if can_change(parent)}
@@ -109,6 +128,15 @@ def _enter_namespace() -> None:
     _check("mount", _libc.mount(*_words(None, b"/", None, _MS_REC | _MS_PRIVATE, None)))
 
 
+def _isolate_network() -> bool:
+    """Leave the machine's network for a new one that has only a loopback. False if that is not allowed."""
+    if _libc.unshare(_CLONE_NEWNET) < 0:
+        return False
+    with socket.socket() as control:
+        fcntl.ioctl(control, _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", _IFF_UP))
+    return True
+
+
 def _bind(path: bytes, source: bytes | None = None) -> None:
     _check("mount", _libc.mount(*_words(source or path, path, None, _MS_BIND | _MS_REC, None)))
 
@@ -128,12 +156,10 @@ def _make_writable(folder: bytes) -> None:
     return None
 
 
-def _landlock(writable: list[bytes], hidden: list[bytes], needs_truncate: bool) -> None:
-    version = _syscall("Landlock (Linux 5.13 or later)", _CREATE_RULESET, None, 0, 1)
-    if needs_truncate and version < 3:
-        raise OSError(errno.ENOSYS, "without user namespaces, Landlock needs Linux 6.2 or later")
+def _landlock(version: int, writable: list[bytes], hidden: list[bytes]) -> None:
     rights = (_REFER - 1) | (_REFER if version >= 2 else 0) | (_TRUNCATE if version >= 3 else 0)
-    attributes = struct.pack("3Q", rights, 0, _SCOPE_SIGNAL if version >= 6 else 0)
+    handled = rights | (_RESOLVE_UNIX if version >= _UNIX_VERSION else 0)
+    attributes = struct.pack("3Q", handled, 0, _SCOPE_SIGNAL | _SCOPE_ABSTRACT_UNIX if version >= 6 else 0)
     ruleset = _syscall("Landlock", _CREATE_RULESET, attributes, len(attributes), 0)
     for path in _all_but(hidden, b"/"):
         _allow(ruleset, path, _READ)
@@ -170,11 +196,11 @@ def _allow(ruleset: int, path: bytes, rights: int) -> None:
         os.close(fd)
 
 
-def _seccomp(network: bool) -> None:
-    """Unix sockets are refused even with the network on: behind them are Docker, D-Bus and SSH agents."""
+def _seccomp(internet: bool, unix: bool) -> None:
+    """Behind Unix sockets are Docker, D-Bus and SSH agents, so they are allowed only where Landlock can guard them."""
     if os.uname().machine not in _MACHINES or struct.calcsize("P") != 8:
         raise OSError(errno.ENOSYS, "the sandbox needs a 64-bit Python on x86_64 or aarch64")
-    architecture, socket, socketpair = _MACHINES[os.uname().machine]
+    architecture, socket_call, socketpair_call = _MACHINES[os.uname().machine]
 
     def op(code: int, value: int, if_true: int = 0, if_false: int = 0) -> bytes:
         return struct.pack("HBBI", code, if_true, if_false, value)
@@ -188,15 +214,15 @@ def _seccomp(network: bool) -> None:
     load, mask, equals, at_least, answer = 0x20, 0x54, 0x15, 0x35, 0x06
     number, arch, first_argument, second_argument = 0, 4, 16, 24
     allow, refuse = op(answer, 0x7FFF0000), op(answer, 0x50000 | errno.EACCES)
-    families = (_AF_INET, _AF_INET6, _AF_NETLINK) if network else ()
+    families = ((_AF_INET, _AF_INET6, _AF_NETLINK) if internet else ()) + ((_AF_UNIX,) if unix else ())
     program = [
         # The 32-bit and x32 calling conventions have other numbers for the same calls.
         *(op(load, arch), op(equals, architecture, 1, 0), refuse),
         *(op(load, number), op(at_least, 0x40000000, 0, 1), refuse),
         *when(_IO_URING_SETUP, refuse),  # it can open sockets unseen
-        *when(socket, op(load, first_argument), *allow_only(*families)),
+        *when(socket_call, op(load, first_argument), *allow_only(*families)),
         # One of a pair of datagram sockets can send to any address.
-        *when(socketpair, op(load, second_argument), op(mask, 0xF), *allow_only(_SOCK_STREAM, _SOCK_SEQPACKET)),
+        *when(socketpair_call, op(load, second_argument), op(mask, 0xF), *allow_only(_SOCK_STREAM, _SOCK_SEQPACKET)),
         allow,
     ]
     code = ctypes.create_string_buffer(b"".join(program))
@@ -207,16 +233,19 @@ def _seccomp(network: bool) -> None:
 def main() -> None:
     """The probe: apply the plan on stdin, and see that each layer bites."""
     plan = marshal.loads(sys.stdin.buffer.read())
-    inside, outside = (os.path.join(plan["scratch"], name) for name in (b"inside", b"outside"))
-    os.mkdir(inside)
+    os.chdir(plan["temporary"])
+    os.mkdir("inside")
     # The temporary folder may lie in the workspace, and then there is no outside to try.
-    has_outside = not any(_is_within(outside, folder) for folder in plan["writable"])
-    try:
-        confine(**plan | {"scratch": inside})
-        os.mkdir(os.path.join(inside, b"allowed"))
-    except OSError as error:
-        sys.exit(error.strerror)
-    if has_outside and _libc.mkdir(outside, 0o700) == 0:
-        sys.exit("a write outside the sandbox went through")
-    if _libc.socket(_AF_UNIX, _SOCK_STREAM, 0) >= 0:
-        sys.exit("a socket could be opened")
+    has_outside = not any(_is_within(plan["temporary"], folder) for folder in plan["writable"])
+    inside = os.path.join(plan["temporary"], b"inside")
+    with socket.create_server("socket", family=socket.AF_UNIX):
+        try:
+            confine(**plan | {"temporary": inside})
+            os.mkdir(os.path.join(plan["mount_point"] or inside, b"allowed"))
+        except OSError as error:
+            sys.exit(error.strerror)
+        if has_outside and _libc.mkdir(b"outside", 0o700) == 0:
+            sys.exit("a write outside the sandbox went through")
+        with suppress(OSError), socket.socket(socket.AF_UNIX) as client:
+            client.connect("socket")
+            sys.exit("a socket outside the sandbox could be reached")

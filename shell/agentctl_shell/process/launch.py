@@ -35,4 +35,6 @@ class Launch:
 
     def variables(self) -> dict[str, str]:
         """The environment of a tool's command, in which no program waits for an editor, a pager or a prompt."""
-        return {**_NO_PROMPTS, **self.env, **_UNATTENDED, "PWD": str(self.workspace)}
+        variables = {**_NO_PROMPTS, **self.env, **_UNATTENDED, "PWD": str(self.workspace)}
+        variables.pop("CDPATH", None)  # It would take `cd` elsewhere than the rules saw.
+        return variables

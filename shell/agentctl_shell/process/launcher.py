@@ -1,4 +1,8 @@
-"""Starts supervisors, and keeps one waiting: an interpreter takes longer to start than a call should."""
+"""Starts supervisors, and keeps the idle ones for later calls.
+
+An interpreter takes many times longer to start than a short command takes to run, and even a fork of one costs more
+than the command. So a supervisor that has seen its command through, and has no process left, waits for another job.
+"""
 
 import os
 import socket
@@ -10,32 +14,39 @@ from pathlib import Path
 
 from attrs import frozen
 
+import agentctl_shell
+
+MAX_IDLE = 8
+
 # What an interpreter may need in order to start. The command's own environment travels with the job.
 _INTERPRETER_VARIABLES = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
 
 
 @frozen
-class Supervisor:
+class Handle:
+    """The runner's hold on a supervisor."""
+
     process: "subprocess.Popen[bytes]"
     channel: socket.socket  # an idle supervisor exits when this closes, so it never outlives its runner
+    identity: object  # the user and groups that it was started with
 
 
 _guard = threading.Lock()
-_spare: Supervisor | None = None
+_idle: list[Handle] = []
 _unreaped: list["subprocess.Popen[bytes]"] = []
 
 
 def python_command(module: str) -> list[str]:
     """Run `main` of a module of this package in a bare interpreter, which reads neither site-packages nor PYTHON*."""
     code = f"import sys; sys.path.append(sys.argv[1]); from {__package__}.{module} import main; main()"
-    return [sys.executable, "-I", "-S", "-c", code, str(Path(__file__).parents[2])]
+    return [sys.executable, "-I", "-S", "-c", code, str(Path(agentctl_shell.__path__[0]).parent)]
 
 
 def python_environment() -> dict[str, str]:
     return {name: os.environ[name] for name in _INTERPRETER_VARIABLES if name in os.environ}
 
 
-def start() -> Supervisor:
+def start() -> Handle:
     """A new supervisor. It inherits no stdio, no lock and no working directory."""
     ours, theirs = socket.socketpair()
     with theirs:
@@ -53,37 +64,58 @@ def start() -> Supervisor:
             ours.close()
             raise
     ours.setblocking(False)
-    return Supervisor(process, ours)
+    return Handle(process, ours, _identity())
+
+
+def take() -> Handle:
+    """An idle supervisor, or else a new one."""
+    while True:
+        with _guard:
+            supervisor = _idle.pop() if _idle else None
+        if not supervisor:
+            return start()
+        # A program that has given up its privileges must not get them back through an earlier supervisor.
+        if supervisor.process.poll() is None and supervisor.identity == _identity():
+            return supervisor
+        release(supervisor)
 
 
 def prepare() -> None:
-    global _spare
-    with _guard, suppress(OSError):  # the call that needs it will try again, and report the failure
-        if _spare and _spare.process.poll() is not None:
-            _spare.channel.close()
-            _spare = None
-        _spare = _spare or start()
+    """Have a supervisor ready ahead of a call."""
+    with suppress(OSError):  # The call will try again, and report the failure.
+        keep(take())
 
 
-def take() -> Supervisor:
-    global _spare
+def keep(supervisor: Handle) -> None:
+    """Take back a supervisor that waits for a job."""
     with _guard:
-        taken, _spare = _spare, None
-    return taken or start()
+        _idle.append(supervisor)
+        oldest = _idle.pop(0) if len(_idle) > MAX_IDLE else None
+    if oldest:
+        release(oldest)
 
 
-def release(supervisor: Supervisor) -> None:
+def release(supervisor: Handle) -> None:
     """Let go of a supervisor, which carries on alone if it has work left."""
     supervisor.channel.close()
     with _guard:
         _unreaped[:] = [process for process in (*_unreaped, supervisor.process) if process.poll() is None]
 
 
-def _forget() -> None:
-    global _guard, _spare
-    if _spare:
-        _spare.channel.close()
-    _guard, _spare = threading.Lock(), None
+def release_idle() -> None:
+    while _idle:
+        release(_idle.pop())
 
 
-os.register_at_fork(after_in_child=_forget)
+def _identity() -> object:
+    return os.getuid(), os.geteuid(), os.getegid(), os.getgroups()
+
+
+def _after_fork() -> None:
+    """The supervisors stay the parent's, and one of its threads may have held the guard."""
+    global _guard
+    _guard = threading.Lock()
+    release_idle()
+
+
+os.register_at_fork(after_in_child=_after_fork)

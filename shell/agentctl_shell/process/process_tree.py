@@ -76,17 +76,19 @@ def birth(pid: int) -> str:
     return f"{boot}/{process.started}" if process and boot else ""
 
 
-def survivors(leader: int, born: str, variable: str) -> set[int]:
-    """What is left of a command that lost its supervisor.
+def survivors(marker: str, variable: str) -> set[int]:
+    """What is left of a command that lost its supervisor, given the "PID BIRTH" of its leader, if that was recorded.
 
-    Its pid may be a stranger's by now, so a process counts only with proof: the leader's birth, or the call's own
+    The pid may be a stranger's by now, so a process counts only with proof: the leader's birth, or the call's own
     NAME=VALUE in its environment.
     """
+    leader, _, born = marker.partition(" ")
     processes = living()
-    session = {each.pid for each in processes if each.session == leader}
-    if not born or birth(leader) != born:
-        session = {pid for pid in session if variable.encode() in _read(f"/proc/{pid}/environ").split(b"\0")}
-    return with_descendants(session, processes)
+    found = {each.pid for each in processes if variable.encode() in _read(f"/proc/{each.pid}/environ").split(b"\0")}
+    if leader.isdecimal() and born and birth(int(leader)) == born:
+        found |= {each.pid for each in processes if each.session == int(leader)}
+    # The command itself may have started this runner.
+    return with_descendants(found, processes) - {os.getpid()}
 
 
 def send(number: int, pids: set[int]) -> None:

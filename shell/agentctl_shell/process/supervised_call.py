@@ -1,4 +1,4 @@
-"""The runner's side of a supervised call. `supervisor` explains the lock and the marks."""
+"""The runner's side of a supervised call. `supervisor` explains the lock and the markers."""
 
 import asyncio
 import fcntl
@@ -21,14 +21,17 @@ from agentctl_shell.ports import CallContext
 from agentctl_shell.process import launcher, markers, output, process_tree
 from agentctl_shell.process.launch import Launch
 from agentctl_shell.process.supervisor import GRACE_SECONDS, LENGTH_BYTES
+from agentctl_shell.timeouts import awake_timeout
 
 KEY_VARIABLE = "AGENTCTL_CALL_KEY"
-LOCK_POLL_SECONDS = 0.05  # only while waiting for the supervisor of an earlier process
-RESTOCK_SECONDS = 0.01  # the next spare starts once this command has had the CPU to start
+TEMPORARY = "sandbox/tmp"  # a sandbox's $TMPDIR, two levels down so that it can't pass for a call's folder
+LOCK_POLL_SECONDS = 0.05  # only while there is no channel to the supervisor
+SETTLE_SECONDS = 0.2  # a background command that ends this soon gives its result like any other
 STOP_PATIENCE_SECONDS = 3.0  # a supervisor that takes longer to stop is stuck
 TIMEOUT_PATIENCE_SECONDS = 30.0  # and so is one that overruns the timeout by this much
 
 _STUCK = ToolResult("The command's supervisor does not answer, so the outcome is unknown.", "unknown")
+_GONE = ToolResult("The command's records are gone, so the outcome is unknown.", "unknown")
 
 
 @frozen
@@ -37,20 +40,30 @@ class Command:
     timeout: float
     stdin: bytes | None = None
     merge_stderr: bool = False
+    background: bool = False  # the call returns once it runs
 
 
 async def run(command: Command, call: Execute, context: CallContext, launch: Launch) -> ToolResult:
     if not command.argv or any("\0" in word for word in command.argv):
         return ToolResult("The command is empty or holds a NUL character. Nothing was run.", "error")
-    folder = context.folder
-    suppliers = [launcher.start, launcher.take]  # the spare may have died while it waited
-    was_taken = False
-    while lock := await _lock(context):
+    if not launch.sandbox:
+        return await _run(command, call, context, launch)
+    with launch.sandbox.git_files.guarded() as put_back:
+        result = await _run(command, call, context, launch)
+    return launch.sandbox.explain(result, put_back)
+
+
+async def _run(command: Command, call: Execute, context: CallContext, launch: Launch) -> ToolResult:
+    folder, was_taken = context.folder, False
+    suppliers = [launcher.start, launcher.take]  # An idle supervisor may die just as it is taken.
+    while not (command.background and await _runs_on(context)):
+        if not (lock := await _lock(folder, context.stop)):
+            return _STUCK
         with lock:
             if _has_begun(folder):
-                return await _collect(call, folder, launch)
-            if was_taken:  # the command itself may have deleted the marks
-                return ToolResult("The command's records are gone, so the outcome is unknown.", "unknown")
+                return await _collect(folder, call.key, launch)
+            if was_taken:  # The command itself may have deleted the markers.
+                return _GONE
             if context.stop.is_set():
                 return ToolResult("", "cancelled")
             if not suppliers:
@@ -62,31 +75,63 @@ async def run(command: Command, call: Execute, context: CallContext, launch: Lau
             except OSError as error:
                 return ToolResult(f"Could not start the command: {error}. Nothing was run.", "error")
             was_taken = await _supervise(supervisor, job, lock, context.stop)
-    return _STUCK
+    return _running(call)
 
 
-async def recover(call: Execute, context: CallContext, launch: Launch) -> ToolResult | Finding:
-    if not (lock := await _lock(context)):
+async def recover(
+    call: Execute, context: CallContext, launch: Launch, *, background: bool = False
+) -> ToolResult | Finding:
+    if background and await _runs_on(context):
+        return _running(call)
+    if not (lock := await _lock(context.folder, context.stop)):
         return "unknown"
     with lock:
         if not _has_begun(context.folder):
-            return "not_started"
-        result = await _collect(call, context.folder, launch)
-    return "unknown" if result.outcome == "unknown" else result
+            return "not_started" if markers.never_started(str(context.folder)) else "unknown"
+        result = await _collect(context.folder, call.key, launch)
+    if result.outcome == "unknown":
+        return "unknown"
+    return launch.sandbox.explain(result) if launch.sandbox else result
+
+
+async def stop(folder: Path, key: str, launch: Launch) -> ToolResult:
+    """End the command of an earlier call, if it still runs, and collect what it left."""
+    at_once = asyncio.Event()
+    at_once.set()
+    if not (lock := await _lock(folder, at_once)):
+        return _STUCK
+    with lock:
+        return await _collect(folder, key, launch) if _has_begun(folder) else _GONE
+
+
+async def _runs_on(context: CallContext) -> bool:
+    """Whether a background command has started, and has lasted through its first moment."""
+    settled = None
+    while markers.is_locked(context.folder) and not context.stop.is_set():
+        if settled is None and (context.folder / markers.STARTED).exists():
+            settled = time.monotonic() + SETTLE_SECONDS
+        if settled is not None and time.monotonic() >= settled:
+            return True
+        await asyncio.sleep(LOCK_POLL_SECONDS)
+    return False
+
+
+def _running(call: Execute) -> ToolResult:
+    text = f'Running in the background. Use the process tool with id "{call.call_id}" to see its output or stop it.'
+    return ToolResult(text)
 
 
 def _has_begun(folder: Path) -> bool:
-    """Meaningful only under the lock. A call that was stopped before its start has just the second mark."""
+    """Meaningful only under the lock. A call that was stopped before its start has just the second marker."""
     return not {markers.STARTED, markers.ENDED}.isdisjoint(os.listdir(folder))
 
 
-async def _lock(context: CallContext) -> BinaryIO | None:
+async def _lock(folder: Path, stop: asyncio.Event) -> BinaryIO | None:
     """Take the call's lock, waiting for a supervisor that has it. None if that one ignores a stop."""
-    make_private(context.folder)
-    path = str(context.folder / markers.LOCK)
-    give_up = None
-    while give_up is None or time.monotonic() < give_up:
-        lock = os.fdopen(markers.create(path), "wb", buffering=0)
+    make_private(folder)
+    polls_after_stop = 0
+    while polls_after_stop < STOP_PATIENCE_SECONDS / LOCK_POLL_SECONDS:
+        lock = os.fdopen(markers.create(str(folder / markers.LOCK)), "wb", buffering=0)
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             return lock
@@ -94,91 +139,92 @@ async def _lock(context: CallContext) -> BinaryIO | None:
             lock.close()
             if not isinstance(error, BlockingIOError):
                 raise
-        if context.stop.is_set() and give_up is None:
-            markers.write(str(context.folder / markers.STOP))
-            give_up = time.monotonic() + STOP_PATIENCE_SECONDS
+        if stop.is_set():
+            markers.write(str(folder / markers.STOP))
+            polls_after_stop += 1
         await asyncio.sleep(LOCK_POLL_SECONDS)
     return None
 
 
 def _set_out(folder: Path, command: Command) -> None:
     (folder / markers.STOP).unlink(missing_ok=True)
+    markers.write(str(folder / markers.ENDING), b" " * markers.ENDING_BYTES)
     if command.stdin is not None:
         markers.write(str(folder / markers.INPUT), command.stdin)
 
 
 def _job(command: Command, call: Execute, folder: Path, launch: Launch) -> dict[str, Any]:
     """All that the supervisor needs. It holds the environment, so it goes by socket and never to disk."""
-    env = launch.variables() | {KEY_VARIABLE: call.key}
-    sandbox = launch.sandbox.for_call() if launch.sandbox else None
-    if sandbox:
-        env["TMPDIR"] = os.fsdecode(sandbox["scratch"])
+    env, folder, sandbox = launch.variables() | {KEY_VARIABLE: call.key}, folder.resolve(), None
+    if launch.sandbox:
+        make_private(temporary := folder.parent / TEMPORARY)
+        env |= launch.sandbox.variables(temporary)
+        sandbox = launch.sandbox.plan(temporary)
     return {
-        "folder": os.fsencode(folder.resolve()),
+        "folder": os.fsencode(folder),
         "workspace": os.fsencode(launch.workspace.absolute()),
         "argv": [os.fsencode(word) for word in command.argv],
         "env": {os.fsencode(name): os.fsencode(value) for name, value in env.items()},
         "timeout": command.timeout,
         "has_input": command.stdin is not None,
         "merge_stderr": command.merge_stderr,
+        "background": command.background,
         "sandbox": sandbox,
     }
 
 
-async def _supervise(supervisor: launcher.Supervisor, job: dict[str, Any], lock: BinaryIO, stop: asyncio.Event) -> bool:
+async def _supervise(supervisor: launcher.Handle, job: dict[str, Any], lock: BinaryIO, stop: asyncio.Event) -> bool:
     """Hand over the job and the lock, and wait until the supervisor is done or dead. False if it never took the job."""
-    loop, channel = asyncio.get_running_loop(), supervisor.channel
-    body = marshal.dumps(job)
-    hung_up: asyncio.Future[None] = loop.create_future()
-    answer = bytearray()
+    loop, channel, body = asyncio.get_running_loop(), supervisor.channel, marshal.dumps(job)
+    answers, was_stopped = bytearray(), False
 
-    def listen() -> None:
+    async def listen() -> None:
         with suppress(ConnectionError):
-            if data := channel.recv(1):
-                return answer.extend(data)
-        loop.remove_reader(channel)
-        return hung_up.set_result(None)
+            while len(answers) < (1 if job["background"] else 2) and (answer := await loop.sock_recv(channel, 1)):
+                answers.extend(answer)
 
-    stopped = loop.create_task(stop.wait())
+    done, stopped = loop.create_task(listen()), loop.create_task(stop.wait())
     try:
-        with suppress(ConnectionError):
+        # A descriptor that waits in a socket keeps its lock, so the lock is not free on the way either.
+        with suppress(ConnectionError), lock:
             socket.send_fds(channel, [len(body).to_bytes(LENGTH_BYTES)], [lock.fileno()])
             await loop.sock_sendall(channel, body)
-        lock.close()
-        loop.add_reader(channel, listen)
-        loop.call_later(RESTOCK_SECONDS, launcher.prepare)
-        patience = job["timeout"] + TIMEOUT_PATIENCE_SECONDS
-        await asyncio.wait((hung_up, stopped), timeout=patience, return_when=asyncio.FIRST_COMPLETED)
-        if not hung_up.done():
+        await _first_of((done, stopped), job["timeout"] + TIMEOUT_PATIENCE_SECONDS)
+        if was_stopped := not done.done():
             with suppress(OSError):
                 channel.send(b"!")
-            await asyncio.wait((hung_up,), timeout=STOP_PATIENCE_SECONDS)
-        if not hung_up.done():
+            await _first_of((done,), STOP_PATIENCE_SECONDS)
+        if not done.done():
             supervisor.process.kill()
-        return bool(answer) or not hung_up.done()
+        return bool(answers) or not done.done()
     finally:
         stopped.cancel()
-        loop.remove_reader(channel)
-        launcher.release(supervisor)
+        try:
+            if done.cancel():  # The loop must have let go of the channel before that closes.
+                await asyncio.wait((done,))
+        finally:
+            # A stop that came too late would be read as the start of the next job.
+            (launcher.keep if len(answers) == 2 and not was_stopped else launcher.release)(supervisor)
 
 
-async def _collect(call: Execute, folder: Path, launch: Launch) -> ToolResult:
+async def _first_of(tasks: "tuple[asyncio.Task[Any], ...]", seconds: float) -> None:
+    with suppress(TimeoutError):
+        async with awake_timeout(seconds):
+            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+
+
+async def _collect(folder: Path, key: str, launch: Launch) -> ToolResult:
     if not (folder / markers.ENDED).exists():
-        await _end_survivors(folder, call.key)
+        await _end_survivors(folder, key)
     return await asyncio.to_thread(output.collect, folder, launch.redactor)
 
 
 async def _end_survivors(folder: Path, key: str) -> None:
     """A command without its supervisor has no timeout, and must not run on beside a second attempt."""
-    leader, _, born = (folder / markers.STARTED).read_text(errors="replace").partition(" ")
-    if not leader.isdecimal() or int(leader) <= 1:  # a mark torn by a loss of power
-        return
-    found = process_tree.survivors(int(leader), born, f"{KEY_VARIABLE}={key}")
-    if found:
+    marker, variable = (folder / markers.STARTED).read_text(errors="replace"), f"{KEY_VARIABLE}={key}"
+    if found := process_tree.survivors(marker, variable):
         births = {pid: process_tree.birth(pid) for pid in found}
         process_tree.send(signal.SIGTERM, found)
         await asyncio.sleep(GRACE_SECONDS)
         still_there = {pid for pid in found if births[pid] and process_tree.birth(pid) == births[pid]}
-        process_tree.send(
-            signal.SIGKILL, still_there | process_tree.survivors(int(leader), born, f"{KEY_VARIABLE}={key}")
-        )
+        process_tree.send(signal.SIGKILL, still_there | process_tree.survivors(marker, variable))

@@ -1,115 +1,148 @@
 """The supervisor: a process in a session of its own that sees one command through, whatever becomes of the runner.
 
-Its stdin is a socket to the runner. It waits there for a job and, attached to the job, the call's lock, which the
-runner has already taken. So the lock is never free while the command may yet start, and whoever holds it knows:
+A runner can be killed at any moment. The next one reads in the journal that a command was to start, and must find out
+whether it did, since running it twice may be as harmful as not running it. So the command is not the runner's child.
+Its parent is a supervisor, which enforces the timeout and leaves the output and the exit status in the call's folder.
 
-    no STARTED mark       the command did not start, and will not
-    an ENDED mark         how it ended; its output is complete
-    STARTED alone         the supervisor died, and the outcome is unknown
+The folder has a lock and two markers. The runner takes the lock and passes it on with the job, and the supervisor
+keeps it until the end is recorded. The lock is therefore never free while the command runs or may yet start, and
+whoever takes it can believe the markers:
 
-It answers the job with one byte, and hangs up when it is done. A later byte from the runner means "stop"; once the
-runner is gone, a STOP file means the same.
+    ENDED            The command ended in this way, and its output is complete.
+    STARTED alone    The supervisor died too, so the outcome is unknown.
+    neither          The command did not start, and never will.
+
+Files can be deleted, so the last case also needs the session's list of starts to be there and to lack the call.
+
+A supervisor's stdin is a channel to the runner. It waits there for a job with the lock attached, and answers with one
+byte. A byte from the runner then means "stop"; once the runner has hung up or died, a STOP file means the same. When
+the end is recorded, it sends a second byte if it can take another job, and otherwise hangs up.
 """
 
-# `signal` and `socket` import `enum`, which would double the start-up time.
-import _signal as signal  # type: ignore[import-not-found]
-import _socket
 import marshal
 import os
 import select
-import sys
+import signal
+import socket
+import subprocess
 import time
+from contextlib import suppress
 
+from agentctl_shell import disk
 from agentctl_shell.process import markers, process_tree
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, NoReturn
+    from collections.abc import Callable
+    from typing import Any
 
-    Job = dict[str, Any]  # see `calls._job`
+    Job = dict[str, Any]  # see `supervised_call._job`
 
 RUNNER = 0
 LENGTH_BYTES = 8
 READ_BYTES = 256 * 1024
 CANNOT_START = 127
 
-IDLE_SECONDS = 600.0  # a spare that gets no job leaves
+IDLE_SECONDS = 600.0  # a supervisor that gets no job leaves
 GRACE_SECONDS = 0.4  # from TERM to KILL
 KILL_SECONDS = 0.3  # for the killed to be gone
 DRAIN_SECONDS = 0.2  # for output, after the command has exited and while something else holds its pipe
 STOP_FILE_SECONDS = 0.1
 TICK_SECONDS = 0.02
-LONGEST_WAIT_SECONDS = 3600.0
+LONGEST_WAIT_SECONDS = 1.0
 
 
 def main() -> None:
     adopts = process_tree.adopt_orphans()
-    if received := _receive():
+    for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):  # An ignored one would stay so in every command.
+        signal.signal(number, signal.SIG_DFL)
+    signals, wake = os.pipe()
+    os.set_blocking(wake, False)
+    signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    channel = socket.socket(fileno=RUNNER)
+    while received := _receive(channel):
         job, lock = received
-        try:  # noqa: SIM105 (contextlib is slow to import)
-            os.write(RUNNER, b".")
-        except OSError:  # the runner has died already, which changes nothing
-            pass
+        _answer()
         os.chdir(job["folder"])
-        Supervisor(job, adopts).see_through(lock)
+        supervision = Supervision(job, adopts, signals)
+        supervision.see_through()
+        os.close(lock)
+        os.chdir("/")
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        if not supervision.is_clean():
+            channel.close()
+            supervision.outlast_leftovers()
+            break
+        _answer()
     os._exit(0)
 
 
-def _receive() -> "tuple[Job, int] | None":
+def _receive(channel: socket.socket) -> "tuple[Job, int] | None":
     """The job and the lock, or None if the runner went away before it had sent all of it."""
-    if not select.select([RUNNER], [], [], IDLE_SECONDS)[0]:
+    if not select.select([channel], [], [], IDLE_SECONDS)[0]:
         return None
-    channel = _socket.socket(fileno=RUNNER)
-    header, attached, _, _ = channel.recvmsg(LENGTH_BYTES, _socket.CMSG_SPACE(4))
-    channel.detach()
-    if not attached:
-        return None
-    lock = int.from_bytes(attached[0][2][:4], sys.byteorder)
-    os.set_inheritable(lock, False)
+    header, attached, _, _ = socket.recv_fds(channel, LENGTH_BYTES, 1)
     body, length = b"", int.from_bytes(header)
-    while len(body) < length:
-        if not (part := os.read(RUNNER, length - len(body))):
-            return None
+    while attached and len(body) < length and (part := channel.recv(length - len(body))):
         body += part
-    return marshal.loads(body), lock
+    return (marshal.loads(body), attached[0]) if attached and len(body) == length else None
 
 
-def _become_command(job: "Job", stdout: int, stderr: int) -> "NoReturn":
-    """In the forked child, which shares the lock until `exec` closes it."""
+def _answer() -> None:
+    with suppress(OSError):  # If the runner has died already, that changes nothing.
+        os.write(RUNNER, b".")
+
+
+def _spawn(job: "Job", stdout: int, stderr: int) -> "subprocess.Popen[bytes] | None":
+    """Mark the start durably, and then start the command. If that fails, the reason becomes its output."""
     doing = "record the start of the command"
     try:
-        os.setsid()
-        markers.write(markers.STARTED, f"{os.getpid()} {process_tree.birth(os.getpid())}".encode(), durable=True)
-        markers.sync_path(job["folder"])
-        os.dup2(os.open(markers.INPUT if job["has_input"] else os.devnull, os.O_RDONLY), 0)
-        os.dup2(stdout, 1)
-        os.dup2(stderr, 2)
-        if job["sandbox"]:
-            doing = "set up the sandbox"
-            from agentctl_shell.process.confine import confine
+        with open(markers.create(markers.STARTED), "wb") as started:
+            markers.log_start(os.fsdecode(job["folder"]))
+            disk.sync(started.fileno())
+            markers.sync_path(job["folder"])
+            doing = f"start {os.fsdecode(job['argv'][0])}"
+            with open(markers.INPUT if job["has_input"] else os.devnull, "rb") as stdin:
+                command = subprocess.Popen(
+                    job["argv"],
+                    stdin=stdin,
+                    stdout=stdout,
+                    stderr=stderr,
+                    cwd=job["workspace"],
+                    env=job["env"],
+                    start_new_session=True,
+                    preexec_fn=_confinement(job) if job["sandbox"] else None,  # Only this needs a slow fork.
+                )
+            with suppress(OSError):  # This needs no sync, since no process survives a loss of power.
+                os.write(started.fileno(), f"{command.pid} {process_tree.birth(command.pid)}".encode())
+            return command
+    except (OSError, ValueError) as error:
+        if getattr(error, "filename", None) == job["workspace"]:
+            doing = f"enter the workspace {os.fsdecode(job['workspace'])}"
+        _complain(stderr, doing, error)
+        return None
 
+
+def _confinement(job: "Job") -> "Callable[[], None]":
+    """What the command's process does before it becomes the command."""
+    from agentctl_shell.process.confine import confine
+
+    def enter() -> None:
+        try:
             confine(**job["sandbox"])
-        doing = f"enter the workspace {os.fsdecode(job['workspace'])}"
-        os.chdir(job["workspace"])
-        doing = f"start {os.fsdecode(job['argv'][0])}"
-        for name in ("PIPE", "XFSZ", "INT", "QUIT", "HUP", "TERM"):  # an ignored signal would stay ignored
-            signal.signal(getattr(signal, f"SIG{name}"), signal.SIG_DFL)
-        _exec(job["argv"], job["env"])
-    except Exception as error:
-        reason = getattr(error, "strerror", None) or error
-        os.write(stderr, f"Could not {doing}: {reason}. Nothing was run.\n".encode(errors="replace"))
-    finally:
-        os._exit(CANNOT_START)
+            os.chdir(job["workspace"])  # The folder that was entered before now lies under a mount.
+        except Exception as error:
+            _complain(2, "set up the sandbox", error)
+            os._exit(CANNOT_START)
+
+    return enter
 
 
-def _exec(argv: list[bytes], env: dict[bytes, bytes]) -> None:
-    """Like os.execvpe, which would import `warnings` at the worst moment."""
-    program = argv[0]
-    if b"/" not in program:
-        folders = env.get(b"PATH", os.defpath.encode()).split(b":")
-        paths = (os.path.join(folder, program) for folder in folders)
-        program = next((path for path in paths if os.path.isfile(path) and os.access(path, os.X_OK)), b"")
-    os.execve(program, argv, env)
+def _complain(stderr: int, doing: str, error: Exception) -> None:
+    reason = getattr(error, "strerror", None) or error
+    os.write(stderr, f"Could not {doing}: {reason}. Nothing was run.\n".encode(errors="replace"))
 
 
 class Spool:
@@ -118,7 +151,7 @@ class Spool:
     def __init__(self, stream: str) -> None:
         self._stream = stream
         self._size = 0
-        self._fd: int | None = None
+        self._segments: list[str] = []
         self.failed = False
 
     def add(self, data: bytes) -> None:
@@ -126,74 +159,62 @@ class Spool:
             number, used = divmod(self._size, markers.SEGMENT_BYTES)
             part, data = data[: markers.SEGMENT_BYTES - used], data[markers.SEGMENT_BYTES - used :]
             try:
-                if self._fd is None or not used:
-                    self.close()
-                    if number >= 2:
-                        os.unlink(markers.segment(self._stream, number - 2))
-                    self._fd = markers.create(markers.segment(self._stream, number))
-                markers.write_all(self._fd, part)
-            except OSError:  # a full disk must not break off a command in mid-change
+                if not used:
+                    self._begin(markers.segment(self._stream, number))
+                with open(self._segments[-1], "r+b") as file:
+                    file.seek(used)
+                    file.write(part)
+            except OSError:  # A full disk must not break off a command in mid-change.
                 self.failed = True
             self._size += len(part)
 
-    def close(self) -> None:
-        if self._fd is not None:
-            os.close(self._fd)
-            self._fd = None
+    def _begin(self, segment: str) -> None:
+        if len(self._segments) == 2:
+            os.unlink(self._segments.pop(0))
+        markers.write(segment)
+        self._segments.append(segment)
 
     def sync(self) -> None:
-        self.close()
-        for name in os.listdir():
-            if name.startswith(f"{self._stream}.") and name.endswith(".raw"):
-                fd = os.open(name, os.O_WRONLY)
-                os.fsync(fd)
-                os.close(fd)
+        try:
+            for segment in self._segments:
+                disk.sync(segment)
+        except OSError:
+            self.failed = True
 
 
-class Supervisor:
-    def __init__(self, job: "Job", adopts: bool) -> None:
+class Supervision:
+    """One command, from its start to its recorded end."""
+
+    def __init__(self, job: "Job", adopts: bool, signals: int) -> None:
         self._job = job
         self._adopts = adopts
         self._spools: list[Spool] = []
         self._pipes: dict[int, Spool] = {}  # those still open
+        self._command: subprocess.Popen[bytes] | None = None
         self._pid = 0
         self._exit: int | None = None
         self._childless = False
         self._has_runner = True
         self._told_to_stop = False
-        self._signals, wake = os.pipe()
-        os.set_blocking(wake, False)
-        signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
-        signal.signal(signal.SIGCHLD, lambda *_: None)
+        self._signals = signals  # a pipe that is readable after a signal
         signal.signal(signal.SIGTERM, self._stop)
-        signal.pthread_sigmask(signal.SIG_SETMASK, ())
 
-    def see_through(self, lock: int) -> None:
-        scratch = self._job["sandbox"] and self._job["sandbox"]["scratch"]
-        if scratch:
-            os.mkdir(scratch, 0o700)
-        try:
-            self._record(self._run())
-            os.close(lock)
-            os.close(RUNNER)
-            os.chdir("/")
-            self._outlast_background()
-        finally:
-            if scratch:
-                import shutil
+    def see_through(self) -> None:
+        self._record(self._run())
 
-                shutil.rmtree(scratch, ignore_errors=True)
+    def is_clean(self) -> bool:
+        """Whether nothing is left of this job that the timeout of another could hit, and the runner is still there."""
+        self._reap()
+        return self._childless and not self._pipes and self._has_runner and not self._told_to_stop
 
     def _run(self) -> str:
         self._wait(0)
         if self._told_to_stop:
             return "cancelled"
         self._start()
-        deadline = time.monotonic() + self._job["timeout"]
-        while self._exit is None and not self._told_to_stop and (left := deadline - time.monotonic()) > 0:
-            self._wait(min(left, LONGEST_WAIT_SECONDS if self._has_runner else STOP_FILE_SECONDS))
-        self._wait(0)  # a command that has finished keeps its real result
-        if self._exit is None:
+        self._watch()
+        self._wait(0)  # A command that has finished keeps its real result.
+        if self._exit is None or not self._is_over():
             ending = "cancelled" if self._told_to_stop else f"timeout {self._job['timeout']:g}"
             self._end_tree()
         else:
@@ -203,6 +224,21 @@ class Supervisor:
             self._wait(left)
         return ending
 
+    def _watch(self) -> None:
+        """Wait for the end, a stop or the timeout. A wait that overran was a suspension, and is not counted in full."""
+        left = self._job["timeout"]
+        longest = min(left / 20, LONGEST_WAIT_SECONDS)
+        while left > 0 and not self._is_over() and not self._told_to_stop:
+            began = time.monotonic()
+            self._wait(min(left, longest, longest if self._has_runner else STOP_FILE_SECONDS))
+            left -= min(time.monotonic() - began, 2 * longest)
+
+    def _is_over(self) -> bool:
+        """A background command lasts as long as any of its processes, so that a stop reaches a daemon too."""
+        if self._exit is None or not self._command or not self._job["background"]:
+            return self._exit is not None
+        return self._childless if self._adopts else not self._pipes
+
     def _start(self) -> None:
         ends = []
         for stream in ("stdout",) if self._job["merge_stderr"] else ("stdout", "stderr"):
@@ -210,9 +246,11 @@ class Supervisor:
             self._pipes[ours] = Spool(stream)
             ends.append(theirs)
         self._spools = list(self._pipes.values())
-        self._pid = os.fork()
-        if not self._pid:
-            _become_command(self._job, ends[0], ends[-1])
+        self._command = _spawn(self._job, ends[0], ends[-1])
+        if self._command:
+            self._pid = self._command.pid
+        else:
+            self._exit = CANNOT_START
         for end in ends:
             os.close(end)
 
@@ -222,7 +260,7 @@ class Supervisor:
         for fd in select.select(watched, [], [], seconds)[0]:
             try:
                 data = os.read(fd, READ_BYTES)
-            except ConnectionResetError:  # the runner died before it read our answer
+            except ConnectionResetError:  # The runner died before it read our answer.
                 data = b""
             if fd == RUNNER:
                 self._has_runner = bool(data)
@@ -231,7 +269,10 @@ class Supervisor:
                 self._pipes[fd].add(data)
             elif fd in self._pipes:
                 del self._pipes[fd]
+                os.close(fd)
         if not self._has_runner and os.path.exists(markers.STOP):
+            self._stop()
+        if self._job["background"] and not os.path.exists(markers.LOCK):  # Without its session, nobody could stop it.
             self._stop()
         self._reap()
 
@@ -241,8 +282,8 @@ class Supervisor:
     def _reap(self) -> None:
         try:
             while (child := os.waitpid(-1, os.WNOHANG))[0]:
-                if child[0] == self._pid:
-                    self._exit = os.waitstatus_to_exitcode(child[1])
+                if self._command and child[0] == self._pid:
+                    self._exit = self._command.returncode = os.waitstatus_to_exitcode(child[1])
             self._childless = False
         except ChildProcessError:
             self._childless = True
@@ -285,22 +326,19 @@ class Supervisor:
         for spool in self._spools:
             spool.sync()
             if spool.failed:
-                markers.write(markers.INCOMPLETE)
-        markers.write(f"{markers.ENDED}.new", ending.encode(), durable=True)
-        os.replace(f"{markers.ENDED}.new", markers.ENDED)
-        markers.sync_folder(".")
+                with suppress(OSError):
+                    markers.write(markers.INCOMPLETE)
+        with open(os.open(markers.ENDING, os.O_WRONLY | os.O_CREAT, disk.PRIVATE), "wb") as file:
+            file.write(ending.encode())
+        disk.sync(markers.ENDING)
+        os.replace(markers.ENDING, markers.ENDED)
+        disk.sync(".")
 
-    def _outlast_background(self) -> None:
-        """Discard what background processes still write, since a closed pipe would kill them."""
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    def outlast_leftovers(self) -> None:
+        """Discard what the processes that the command left behind still write, since a closed pipe would kill them."""
         signal.signal(signal.SIGCHLD, signal.SIG_IGN)
         pipes = list(self._pipes)
         while pipes:
             for fd in select.select(pipes, [], [])[0]:
                 if not os.read(fd, READ_BYTES):
                     pipes.remove(fd)
-        if self._job["sandbox"] and self._adopts:  # they may need the scratch folder, too
-            try:
-                os.wait()
-            except ChildProcessError:
-                return

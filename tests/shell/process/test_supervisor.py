@@ -18,14 +18,28 @@ HANG = f"echo {SECRET}; sleep 40 & echo $PPID $$ $! > pids; wait"
 
 
 @pytest.fixture
-def supervisor(monkeypatch):
-    """The supervisor that the next call will get."""
-    started = launcher.start()
-    monkeypatch.setattr(launcher, "take", lambda: started)
-    yield started.process
-    started.channel.close()
-    started.process.kill()
-    started.process.wait()
+def fresh():
+    """The next call starts a new supervisor, which no later test gets."""
+    launcher.release_idle()
+    yield
+    launcher.release_idle()
+
+
+@pytest.fixture
+def stalled(fresh):
+    """The supervisor that the next call will get, stopped."""
+    supervisor = launcher.start()
+    supervisor.process.send_signal(signal.SIGSTOP)
+    launcher.keep(supervisor)
+    yield supervisor.process
+    supervisor.process.kill()
+    supervisor.process.wait()
+
+
+def plant(monkeypatch, code):
+    """Have the next supervisor run this first."""
+    command = [word.replace("main()", f"import os; {code}; main()") for word in launcher.python_command("supervisor")]
+    monkeypatch.setattr(launcher, "python_command", lambda module: command)
 
 
 async def abandon(call, when):
@@ -40,7 +54,7 @@ async def is_waiting(task):
     return not (await asyncio.wait([task], timeout=0.3))[0]
 
 
-def test_a_command_outlives_a_killed_runner_whose_spare_does_not(bench):
+def test_a_command_outlives_a_killed_runner_whose_idle_supervisor_does_not(bench):
     call = bench.bash(GATED)
     runner = f"""
 import asyncio, os, pathlib
@@ -48,9 +62,12 @@ from agentctl_shell.process import launcher
 from support.commands import *
 async def main():
     tool = BashTool(Launch(pathlib.Path({str(bench.work)!r}), os.environ, Redactor()))
-    task = asyncio.create_task(Call(tool, pathlib.Path({str(call.folder)!r}), {call.effect.input!r}, 30).run())
-    await until(lambda: launcher._spare and os.path.exists({str(bench.work / "ledger")!r}))
-    print(launcher._spare.process.pid, flush=True)
+    call = Call(tool, pathlib.Path(), {call.effect.input!r}, 30)
+    call.folder = pathlib.Path({str(call.folder)!r})
+    task = asyncio.create_task(call.run())
+    await until(lambda: os.path.exists({str(bench.work / "ledger")!r}))
+    idle = launcher.start()
+    print(idle.process.pid, flush=True)
     os.killpg(0, 9)
 asyncio.run(main())"""
     env = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
@@ -69,30 +86,28 @@ asyncio.run(main())"""
     assert bench.lines("ledger") == ["x"]
 
 
-def test_a_supervisor_that_is_slow_to_start_already_has_the_lock(bench, supervisor):
-    supervisor.send_signal(signal.SIGSTOP)
+def test_a_supervisor_that_is_slow_to_start_already_has_the_lock(bench, stalled):
     call = bench.bash("echo x >> ledger; echo done")
 
     async def scenario():
         await abandon(call, call.folder.exists)
         recovery = asyncio.create_task(call.recover())
-        assert await is_waiting(recovery) and os.listdir(call.folder) == [markers.LOCK]
-        supervisor.send_signal(signal.SIGCONT)
+        assert await is_waiting(recovery) and not (call.folder / markers.STARTED).exists()
+        stalled.send_signal(signal.SIGCONT)
         assert await recovery == ToolResult("done\n")
 
     asyncio.run(scenario())
     assert bench.lines("ledger") == ["x"]
 
 
-def test_a_missing_mark_counts_only_once_the_lock_is_free(bench, supervisor):
-    supervisor.send_signal(signal.SIGSTOP)
+def test_a_missing_marker_counts_only_once_the_lock_is_free(bench, stalled):
     call = bench.bash("echo x >> ledger")
 
     async def scenario():
         await abandon(call, call.folder.exists)
         recovery = asyncio.create_task(call.recover())
         assert await is_waiting(recovery)
-        supervisor.kill()
+        stalled.kill()
         assert await recovery == "not_started"
 
     asyncio.run(scenario())
@@ -105,21 +120,28 @@ def test_a_call_that_never_started_runs_afterwards_in_the_same_folder(bench):
     assert (call.result(), call.result(), bench.lines("ledger")) == (ToolResult(""), ToolResult(""), ["x"])
 
 
-def test_half_a_job_starts_nothing(bench, supervisor):
-    supervisor.send_signal(signal.SIGSTOP)
+@pytest.mark.parametrize("deleted", ["its files", "its folder", "all files"])
+def test_deleted_markers_do_not_pass_for_a_call_that_never_started(bench, deleted):
+    call = bench.bash("true")
+    call.result()
+    for path in [*call.folder.iterdir(), *([bench.scratch / "starts"] if deleted == "all files" else [])]:
+        path.unlink()
+    if deleted == "its folder":
+        call.folder.rmdir()
+    assert bench.bash("true").result() == ToolResult("")
+    assert call.finding() == "unknown"
+
+
+def test_half_a_job_starts_nothing(bench, stalled):
     call = bench.bash("echo x >> ledger #" + "x" * 4_000_000)  # more than the socket holds
     asyncio.run(abandon(call, call.folder.exists))
-    supervisor.send_signal(signal.SIGCONT)
+    stalled.send_signal(signal.SIGCONT)
     assert call.finding() == "not_started"
 
 
-def test_the_mark_and_every_new_folder_are_synced_before_the_command_starts(bench, monkeypatch):
-    log, command = bench.work / "synced", launcher.python_command("supervisor")
-    spy = f"import os; os.fsync = lambda fd: print(os.fstat(fd).st_ino, file=open({str(log)!r}, 'a'), flush=True); "
-    command[command.index("-c") + 1] = spy + command[command.index("-c") + 1]
-    monkeypatch.setattr(launcher, "python_command", lambda module: command)
-    monkeypatch.setattr(launcher, "take", launcher.start)
-    monkeypatch.setattr(launcher, "prepare", lambda: None)
+def test_the_marker_and_every_new_folder_are_synced_before_the_command_starts(bench, fresh, monkeypatch):
+    log = bench.work / "synced"
+    plant(monkeypatch, f"os.fsync = lambda fd: print(os.fstat(fd).st_ino, file=open({str(log)!r}, 'a'), flush=True)")
     call = bench.bash("cat synced")
     before = set(map(int, call.result().output.split()))
     needed = (call.folder / markers.STARTED, call.folder, call.folder.parent, bench.state, bench.root)
@@ -127,22 +149,63 @@ def test_the_mark_and_every_new_folder_are_synced_before_the_command_starts(benc
     assert str((call.folder / markers.ENDED).stat().st_ino) in bench.lines("synced")
 
 
-def test_a_dead_spare_is_replaced(bench, supervisor):
-    supervisor.kill()
-    supervisor.wait()
-    assert (bench.bash("echo x >> ledger").result(), bench.lines("ledger")) == (ToolResult(""), ["x"])
+def test_a_job_that_its_supervisor_never_took_goes_to_another(bench, stalled):
+    call = bench.bash("echo x >> ledger")
+
+    async def scenario():
+        task = asyncio.create_task(call.run())
+        await until(call.folder.exists)
+        stalled.kill()
+        assert await task == ToolResult("")
+
+    asyncio.run(scenario())
+    assert bench.lines("ledger") == ["x"]
 
 
-def test_anticipate_readies_the_supervisor_that_the_call_then_uses(bench):
-    call = bench.bash("echo $PPID")
-    call.tool.anticipate()
-    ready = launcher._spare.process.pid
-    assert call.result() == ToolResult(f"{ready}\n")
+def supervisor_of(bench, command="true"):
+    return int(bench.bash(f"echo $PPID; {command}").result().output.split()[0])
 
 
-def test_a_command_that_deletes_its_marks_is_not_run_again(bench):
+def test_a_supervisor_serves_one_call_after_another_and_keeps_nothing_open(bench, fresh):
+    bench.bash("").tool.anticipate()
+    ready = launcher._idle[0].process.pid
+    assert supervisor_of(bench, "exit 1") == ready
+    descriptors = len(os.listdir(f"/proc/{ready}/fd"))
+    bench.program(["no-such-program"]).result()
+    assert (supervisor_of(bench), len(os.listdir(f"/proc/{ready}/fd"))) == (ready, descriptors)
+
+
+def test_what_one_call_left_running_is_not_hit_by_the_timeout_of_the_next(bench):
+    bench.bash("(until test -e go; do sleep 0.02; done; echo $$ > lived) >/dev/null 2>&1 &").result()
+    assert bench.bash("sleep 40", 0.05).result().outcome == "timeout"
+    (bench.work / "go").touch()
+    assert asyncio.run(bench.pids("lived"))
+
+
+def test_a_runner_that_changes_its_user_gets_a_new_supervisor(bench, fresh, monkeypatch):
+    before = supervisor_of(bench)
+    monkeypatch.setattr(os, "geteuid", lambda: os.getuid() + 1)
+    assert supervisor_of(bench) != before
+
+
+def test_a_command_whose_pid_was_never_recorded_is_still_ended(bench):
+    call = bench.bash("true")
+    call.folder.mkdir()
+    (call.folder / markers.STARTED).touch()
+    with subprocess.Popen(["/bin/sleep", "40"], env={supervised_call.KEY_VARIABLE: call.effect.key}) as orphan:
+        assert (call.finding(), orphan.wait(20)) == ("unknown", -signal.SIGTERM)
+
+
+def test_a_command_that_deletes_its_markers_is_not_run_again(bench):
     result = bench.bash(f"echo x >> ledger; rm -r {bench.state}").result()
     assert (result.outcome, bench.lines("ledger")) == ("unknown", ["x"])
+
+
+def test_a_suspension_does_not_spend_the_timeout(bench, fresh, monkeypatch):
+    leap = f"3600 * os.path.exists({str(bench.work / 'woken')!r})"
+    plant(monkeypatch, f"import time; now = time.monotonic; time.monotonic = lambda: now() + {leap}")
+    call = bench.bash("touch woken; echo a; until test -s ../state/calls/*/stdout.0.raw; do :; done; sleep 0.1")
+    assert call.result() == ToolResult("a\n")
 
 
 def test_the_timeout_holds_with_no_runner(bench):
@@ -161,36 +224,36 @@ def test_a_stop_reaches_the_supervisor_of_an_earlier_runner(bench):
     assert not any(map(is_alive, bench.lines("pids")[1:]))
 
 
-def test_a_command_that_had_finished_keeps_its_result_despite_a_stop(bench, supervisor):
-    call = bench.bash(f"echo $$ > pid; {GATED}")
+def test_a_command_that_had_finished_keeps_its_result_despite_a_stop(bench):
+    call = bench.bash(f"echo $PPID $$ > pids; {GATED}")
 
     async def scenario():
         task = asyncio.create_task(call.run())
-        (pid,) = await bench.pids("pid")
-        supervisor.send_signal(signal.SIGSTOP)
+        supervisor, pid = await bench.pids("pids", 2)
+        os.kill(supervisor, signal.SIGSTOP)
         (bench.work / "go").touch()
         await until(lambda: not is_alive(pid))
         call.stop.set()
         assert await is_waiting(task)
-        supervisor.send_signal(signal.SIGCONT)
+        os.kill(supervisor, signal.SIGCONT)
         assert await task == ToolResult("went through\n")
 
     asyncio.run(scenario())
 
 
 @pytest.mark.parametrize("fate", ["killed", "killed with the shell", "stuck"])
-def test_without_its_supervisor_a_command_is_ended_and_its_outcome_unknown(bench, supervisor, monkeypatch, fate):
+def test_without_its_supervisor_a_command_is_ended_and_its_outcome_unknown(bench, monkeypatch, fate):
     monkeypatch.setattr(supervised_call, "STOP_PATIENCE_SECONDS", 0.3)
     call = bench.bash(HANG)
 
     async def scenario():
         task = asyncio.create_task(call.run())
-        _, shell, child = await bench.pids("pids", 3)
+        supervisor, shell, child = await bench.pids("pids", 3)
         await until(lambda: any(path.stat().st_size for path in call.folder.glob("*.raw")))
-        supervisor.send_signal(signal.SIGSTOP)
+        os.kill(supervisor, signal.SIGSTOP)
         if fate == "killed with the shell":
             os.kill(shell, signal.SIGKILL)
-        call.stop.set() if fate == "stuck" else supervisor.kill()
+        call.stop.set() if fate == "stuck" else os.kill(supervisor, signal.SIGKILL)
         result = await task
         assert result.outcome == "unknown" and result.output.startswith("[redacted]\n")
         await until(lambda: not is_alive(shell) and not is_alive(child), 5)
@@ -214,7 +277,7 @@ def test_a_stranger_with_the_commands_pid_is_left_alone(bench, mark):
 
 
 def test_output_that_cannot_be_stored_does_not_break_off_the_command(bench):
-    call = bench.bash("cd ../state/calls/*; ln -s no/where stdout.0.raw; seq 99999 && rm stdout.0.raw")
+    call = bench.bash("cd ../state/calls/*-1; ln -s no/where stdout.0.raw; seq 99999 && rm stdout.0.raw")
     assert call.result() == ToolResult("[Some output could not be stored. Is the disk full?]")
 
 
@@ -222,4 +285,4 @@ def test_the_supervisor_imports_nothing_slow():
     command = launcher.python_command("supervisor")
     command[command.index("-c") + 1] = command[command.index("-c") + 1].replace("main()", "print(*sys.modules)")
     modules = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
-    assert "select" in modules and {"enum", "re", "typing", "site"}.isdisjoint(modules)
+    assert "select" in modules and {"typing", "asyncio", "attrs", "site"}.isdisjoint(modules)

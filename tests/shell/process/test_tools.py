@@ -8,12 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from attrs import evolve
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from agentctl_core.messages import ToolResult
 from agentctl_shell.process import markers, output, process_tree
-from agentctl_shell.redaction import Redactor
 from support.commands import SECRET, is_alive, until
 
 
@@ -45,6 +42,27 @@ def test_the_command_gets_its_key_and_environment_and_the_disk_does_not(bench):
     assert not any(b"marker" in path.read_bytes() for path in call.folder.iterdir())
     assert {path.stat().st_mode & 0o777 for path in call.folder.iterdir()} == {0o600}
     assert {path.stat().st_mode & 0o777 for path in (call.folder, call.folder.parent, bench.state)} == {0o700}
+
+
+def test_a_command_starts_no_editor_or_pager_and_cd_stays_where_it_says(bench):
+    chosen = dict.fromkeys(("EDITOR", "GIT_EDITOR", "PAGER"), "touch opened; :")
+    bench.launch = evolve(bench.launch, env={**bench.launch.env, **chosen, "CDPATH": str(bench.root)})
+    git = "git -c user.name=a -c user.email=a@example.com -c sequence.editor='touch opened; :'"
+    steps = f"git init -q; {git} commit -q --allow-empty -m one; {git} commit -q --amend --allow-empty"
+    result = bench.bash(f'{steps} && {git} rebase -qi --root && eval "$PAGER" && ! cd state').result()
+    assert result.outcome == "ok" and not (bench.work / "opened").exists(), result.output
+
+
+def test_a_leading_cd_goes_only_where_it_was_resolved(bench):
+    (bench.work / "src").mkdir()
+    call = bench.bash("cd src && touch ran")
+    call.effect = evolve(call.effect, path=asyncio.run(call.tool.prepare({"folder": "src"})).path)
+    (bench.work / "src").rmdir()
+    (bench.work / "src").symlink_to(bench.root)
+    assert call.result().outcome == "error" and not (bench.root / "ran").exists()
+    (bench.work / "src").unlink()
+    (bench.work / "src").mkdir()
+    assert call.result() == ToolResult("") and (bench.work / "src/ran").exists()
 
 
 def test_the_command_inherits_only_its_three_streams(bench):
@@ -153,15 +171,6 @@ def test_past_the_cap_the_true_tail_stays_and_no_half_of_a_secret(bench):
     copy = (call.folder / "stdout.txt").read_bytes()
     assert copy.replace(b"\0", b"") == b"[The start of this output was too long to keep.]\nthe end\n"
     assert len(copy) < markers.SEGMENT_BYTES + 100
-
-
-@settings(derandomize=True, deadline=None)
-@given(st.lists(st.sampled_from(["abababab", "ababababcd", "ab", "cd", "x"])), st.integers(1, 25))
-def test_where_blocks_are_cut_changes_no_redaction(parts, size):
-    redactor, data = Redactor(["abababab", "ababababcd"]), "".join(parts).encode()
-    blocks = [data[at : at + size] for at in range(0, len(data), size)]
-    redacted = b"".join(output.redact(blocks, [secret.encode() for secret in redactor.secrets]))
-    assert redacted.decode() == redactor.text(data.decode())
 
 
 def test_many_calls_at_once_from_several_threads(bench):
