@@ -3,6 +3,7 @@
 import pytest
 
 from agentctl_core.decide.model.compaction import MAX_OVERFLOWS, SYSTEM
+from agentctl_core.inputs import Steer
 from agentctl_core.messages import Prompt, Reply, Results
 from agentctl_core.pieces import Failure, Metered, Stopped, Usage
 from agentctl_core.state import context
@@ -105,3 +106,36 @@ def test_an_overflow_is_forgotten_once_another_model_has_taken_the_prompt():
 def test_a_reply_without_usage_does_not_erase_the_known_window():
     run = Scenario().stream(Metered(Usage(10), 0.0, 5000), Stopped("pause_turn")).stream(Stopped("pause_turn"))
     assert run.state.root.context.window == 5000
+
+
+def test_a_reply_without_a_price_makes_the_cost_unknown_and_stops_a_run_under_a_budget():
+    run = Scenario(max_cost=5).round("a").stream(Metered(Usage(10)), Stopped("pause_turn"))
+    assert (run.end["cost_usd"], run.end["limit"]) == (None, "cost")
+
+
+def test_a_cycle_of_calls_with_the_same_results_is_repeating():
+    run = Scenario(max_repeats=3)
+    for n in range(9):
+        run.round(f"a{n}", step=n % 3)
+    assert run.end["limit"] == "repeats"
+    assert run.resume().end["limit"] == "repeats"
+    assert run.resume(letters=(Steer(0, "letter", "Just answer."),)).say().end["status"] == "completed"
+
+
+def test_the_strictest_repeats_limit_stops_only_a_call_that_repeats():
+    assert Scenario(max_repeats=1).round("a", n=1).round("b", n=2).round("c", n=2).end["limit"] == "repeats"
+
+
+def test_compaction_keeps_what_the_user_said_earlier_word_for_word():
+    run = Scenario(context_window=4000).say("Shall I?").resume("x" * 2000).say("Really?").resume("Yes.")
+    for n in range(80):
+        if run.request.is_summary:
+            run.say("A summary.")
+        run.round(f"a{n}", output=f"{n} " * 150)
+    assert len(run.all("compaction_completed", "summary")) > 1
+    assert run.state.root.context.messages[:2] == (Prompt("Go."), Prompt("Yes."))
+
+
+def test_a_summary_that_was_cut_off_is_asked_for_again_from_the_transcript():
+    run = long_run(8, context_window=1000).say("So far the ag", stop="max_tokens").wake()
+    assert (run.request.system, run.all("compaction_completed", "summary")) == (SYSTEM, [])

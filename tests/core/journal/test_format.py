@@ -1,4 +1,12 @@
+from typing import get_args
+
+import attrs
 import pytest
+
+from agentctl_core import facts
+from agentctl_core.inputs import Input
+from agentctl_core.journal import codec
+from agentctl_core.pieces import Piece
 
 from agentctl_core.inputs import Steer, Streamed
 from agentctl_core.journal.deltas import HOLD_MS, Merger
@@ -89,3 +97,34 @@ def test_deltas_are_merged_and_held_only_briefly():
     inputs.append(Streamed(2 * HOLD_MS, "m1", (Stopped("end_turn"),)))
     stored = [entry for input in inputs for entry in merger.add(Entry(input, (), 0))]
     assert [len(entry.input.pieces[0].text) for entry in stored] == [1, HOLD_MS + 1, HOLD_MS - 2]
+
+
+def test_the_stored_names_are_pinned(snapshot):
+    """A line may be added to this snapshot. One that changes or goes is a change of the format."""
+
+    def fields(cls, seen):
+        if cls not in seen:
+            stored = attrs.fields(attrs.resolve_types(cls))
+            seen[cls] = [each.name + ("" if each.default or each.default is attrs.NOTHING else f"={each.default!r}") for each in stored]
+            for inner in (inner for each in stored for inner in classes(each.type)):
+                fields(inner, seen)
+        return seen
+
+    def classes(annotation):
+        return [annotation] if isinstance(annotation, type) and attrs.has(annotation) else [c for each in get_args(annotation) for c in classes(each)]
+
+    seen = {}
+    for cls in codec._TAGGED.values():
+        fields(cls, seen)
+    assert "\n".join(sorted(f"{codec._TAGS.get(cls, cls.__name__)}.{name}" for cls in seen for name in seen[cls])) == snapshot
+
+
+def test_every_input_piece_and_fact_has_a_tag():
+    made = {each for each in vars(facts).values() if isinstance(each, type) and issubclass(each, facts.Fact)}
+    assert {*get_args(Input), *get_args(Piece), *made} - {facts.Fact, facts.Private} == {*codec._TAGGED.values()}
+
+
+def test_the_first_releases_searches_are_still_bound_by_read_rules():
+    stored = {"model": "p/m", "tools": [{"name": "grep", "description": "", "schema": {}}]}
+    begin = codec.structure({"type": "Begin", "at": 0, "seed": "", "settings": stored}, Input)
+    assert begin.settings.tools[0].searches
