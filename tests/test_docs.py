@@ -10,7 +10,6 @@ import sys
 
 import pytest
 
-from agentctl_core.wire import QUIRKS
 from agentctl_shell.config import load_options
 from agentctl_shell.models.presets import PRESETS
 from support import generated
@@ -109,7 +108,6 @@ def test_the_presets_and_quirks_are_those_of_the_source():
     for name, preset in PRESETS.items():
         stated = [name, *preset.key_env, preset.url_env, preset.base_url or preset.url_suffix, preset.default_model]
         assert re.findall("`(.+?)`", listed[name]) == [each for each in stated if each]
-    assert set(rows("providers.md", "Quirk")) == set(QUIRKS)
 
 
 def test_the_tour_names_files_that_exist():

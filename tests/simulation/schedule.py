@@ -3,16 +3,21 @@
 import asyncio
 from collections import Counter
 from functools import cache
+from itertools import count
 from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
 from attrs import evolve
 
+from agentctl_core import step
 from agentctl_core.decide.runs import opens_exchange
-from agentctl_core.inputs import Amend, Begin, Cancel, Decide, Steer
+from agentctl_core.effects import Record
+from agentctl_core.facts import MessageQueued
+from agentctl_core.inputs import Amend, Begin, Cancel, Decide, Fork, Steer
 from agentctl_core.journal.codec import unstructure
-from agentctl_core.journal.format import Header
+from agentctl_core.journal.fork import cut
+from agentctl_core.journal.format import Entry, Header, LineWriter
 from agentctl_core.messages import Prompt
 from agentctl_core.replay.invariants import Violation, require
 from agentctl_core.util.json import dumps
@@ -72,17 +77,19 @@ class Schedule:
         self._random, world.meddle = world.random, self._meddle
         self._settings = settings.choose(self._random)
         self._mind, self._witness = Mind(world), Witness(world)
-        self._said = []
+        self._said, self._numbers = [], count()
         self._message = self._say("message")  # repeated until a run of it has been seen to end
 
     async def play(self):
         world, process = self._world, Process(self._world)
-        for count in range(ROUGH_INVOCATIONS + CALM_INVOCATIONS):
-            world.calm = count >= ROUGH_INVOCATIONS
+        for number in range(ROUGH_INVOCATIONS + CALM_INVOCATIONS):
+            world.calm = number >= ROUGH_INVOCATIONS
             stored = await load(Viewer(world.journal), SESSION)
             self._witness.process_starts(stored, process.death)
             if process.has_finished:
                 require(stored.state == lasting(process.runner.state), "the restored state is not the live one")
+            if stored.state.seq and world.chance(0.06):
+                stored, process = await self._fork(stored), Process(world)
             if self._is_done(stored, process):
                 return await self._report(stored)
             world.process = process = Process(world)
@@ -95,6 +102,24 @@ class Schedule:
             world.process = None
             await asyncio.sleep(self._random.choice((0, 0.1, 40)))
         raise Violation("faults have stopped, and the session does not complete")
+
+    async def _fork(self, parent):
+        """Go on in a fork from any point. The world keeps what the parent did, and its markers are out of sight."""
+        world, whole = self._world, bytes(self._world.journal).removesuffix(parent.torn) + b"\n" * parent.lacks_newline
+        entries = [entry async for entry in await JournalReader.open(Viewer(whole), SESSION)]
+        point = cut(entries, self._random.randint(1, parent.state.seq))
+        state, effects = step(point.state, input := Fork(world.now(), "parent", point.started))
+        kept = [*point.kept, Entry(input, tuple(each.fact for each in effects if isinstance(each, Record)), state.seq)]
+        writer = LineWriter("journal")
+        world.fork(writer.header(HEADER) + b"".join(map(writer.entry, kept)))
+        self._witness.fork(point.state.seq)
+        told = {fact.prompt.text for entry in kept for fact in entry.facts if isinstance(fact, MessageQueued)}
+        self._said, self._message = [text for text in self._said if text in told], None
+        if not state.exchange.prompt:
+            self._message = self._say("message")
+        stored = await load(Viewer(world.journal), SESSION)
+        self._witness.process_starts(stored, None)
+        return stored
 
     def _is_done(self, stored, last):
         """Whether to stop. If not, make up the mind on how to go on."""
@@ -113,7 +138,7 @@ class Schedule:
         return status == "completed" and not self._message and not world.letters
 
     def _say(self, kind):
-        self._said.append(f"{kind} {len(self._said)}")
+        self._said.append(f"{kind} {next(self._numbers)}")
         return Prompt(self._said[-1])
 
     async def _invoke(self, process, stored):

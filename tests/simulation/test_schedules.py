@@ -18,7 +18,7 @@ FEATURES = {
     *("block", "rewrite", "crash", "policy", "unknown_outcome", "forced_finalize", "submit_plan"),
     *("check_completed", "request_repaired", "run_handed_over", "warning", "question", "no_answer", "call_in_text"),
     *("until", "deadline", "critic", "corrected", "left waiting", "artifacts not saved", "background stopped"),
-    *("torn", "plain request", "repeated by decision", *FAULTS, *MEDDLING),
+    *("fork", "torn", "plain request", "repeated by decision", *FAULTS, *MEDDLING),
 }
 
 

@@ -40,6 +40,10 @@ class Witness:
             is_synced = event["type"] == "run_finished" or event.get("effect", "read") != "read"
             require(death == "power" and not is_synced, f"{event['type']} was printed, and then lost")
 
+    def fork(self, seq):
+        self.printed = {number: event for number, event in self.printed.items() if number <= seq}
+        self.reviews = []
+
     def hear(self, events):
         for event in events:
             if event["type"] in DELTA_TYPES:
@@ -98,7 +102,7 @@ class Witness:
                 ("The user de", "The user cho", "A perm")
             )
             require(not is_denial, f"call {call.call_id} ran, and the model is told: {output}")
-        if not world.seen["container"] and not world.seen["power"]:
+        if not world.seen["container"] and not world.seen["power"] and not world.seen["fork"]:
             commands = {e["call_id"] for e in events if e["type"] == "tool_executing" and e["name"] == "bash"}
             lost = {e["call_id"] for e in events if e["type"] == "tool_recovered" and e["finding"] == "unknown"}
             require(not lost & commands, "a kill lost the result of a command")

@@ -63,6 +63,13 @@ class World:
         self.letters[f"letter-{self.posted}"] = letter
         self.news.set()
 
+    def fork(self, journal):
+        """The calls that the fork has never heard of are the parent's alone."""
+        self.journal, self.synced = bytearray(journal), len(journal)
+        self.boot, self.marks, self.letters, self.has_background = self.boot + 1, {}, {}, False
+        self.started = {key: call for key, call in self.started.items() if f'"key":"{key}"'.encode() in journal}
+        self.seen["fork"] += 1
+
     def die(self, death):
         self.process.death = death
         self.process.task.cancel()

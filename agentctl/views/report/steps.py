@@ -63,6 +63,8 @@ class Steps:
             case "run_finished":
                 self._end_own_work("cancelled", self._now)
                 self._end("run", session, event["status"])
+            case "run_handed_over":
+                self._end("run", session, "handed_over")
             case "session_forked":
                 self._cut_run(session, "forked")
             case "turn_started":
@@ -96,6 +98,11 @@ class Steps:
                 self._end("tool", call_id, event["finding"], self._last_seen(call_id))
             case "tool_completed":
                 self._end_call(event)
+            case "check_started":
+                self._end("tool", event["check_id"], "unknown")
+                self._begin("tool", event["check_id"], "check", phrases.brief(event["subject"]))
+            case "check_completed":
+                self._end("tool", event["check_id"], "ok" if event["passed"] else "error")
 
     def _begin(self, kind: str, subject: str, label: str, detail: str) -> Json:
         event = self._event

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from agentctl.views.report.steps import depth_of, in_tree_order
 from agentctl.views.text import phrases
+from agentctl_core.events import is_run_open
 from agentctl_core.util.json import Json
 
 _PLAIN_STOPS = ("end_turn", "tool_use", "stop_sequence")
@@ -18,9 +19,7 @@ def transcript(events: Sequence[Json], calls: Sequence[Json]) -> list[Json]:
         found = list(_entries(event, waiting))
         if event["type"] == "run_started" and is_running:
             found = [_entry("note", phrases.CRASH, "crashed")]
-        is_running = event["type"] == "run_started" or (
-            is_running and event["type"] not in ("run_finished", "session_forked")
-        )
+        is_running = is_run_open(is_running, event)
         entries += [{"seq": event["seq"], "session": event["session"], "depth": depth_of(event), **e} for e in found]
     return in_tree_order(entries)
 

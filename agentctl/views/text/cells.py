@@ -1,5 +1,6 @@
 """How wide text is on a terminal, for the views that do without rich."""
 
+
 def cells(text: str) -> int:
     if text.isascii():
         return len(text)

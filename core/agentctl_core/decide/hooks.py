@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 
 from agentctl_core.decide.transition import Transition
 from agentctl_core.effects import RunHook
-from agentctl_core.facts import Ending, HookRan
+from agentctl_core.facts import Ending, HookRan, Reviewed
 from agentctl_core.inputs import Verdict
 from agentctl_core.pieces import Failure
 from agentctl_core.settings import Hook, HookPoint
@@ -66,6 +66,9 @@ def after_model(transition: Transition, agent: AgentState) -> HookGate | None:
 def answered(transition: Transition, ticket: Ticket, verdict: Verdict) -> None:
     hook = next(each for each in transition.state.settings.hooks if each.name == ticket.hook)
     blocks = hook.on != "after_run" and (verdict.action == "block" or (verdict.action == "crash" and hook.guard))
+    call = transition.state.agents[ticket.agent].call(ticket.subject)
+    if call and call.review and verdict.action == "rewrite" and verdict.input not in (None, call.input):
+        transition.record(Reviewed(ticket.agent, call.id, False, "A hook changed the arguments."))
     transition.record(HookRan(ticket.agent, hook.name, hook.on, ticket.subject, verdict, blocks))
 
 

@@ -4,6 +4,15 @@ That declaration gives its payload, its JSON Schema, its part of docs/events.md,
 line for views. It may import `facts` and all below that. Read `fields` first.
 """
 
-from agentctl_core.events.envelope import DELTA_TYPES, TYPES, VERSION, durable, ephemeral, payload, timestamp
+from agentctl_core.events.envelope import (
+    DELTA_TYPES,
+    TYPES,
+    VERSION,
+    durable,
+    ephemeral,
+    is_run_open,
+    payload,
+    timestamp,
+)
 
-__all__ = ["DELTA_TYPES", "TYPES", "VERSION", "durable", "ephemeral", "payload", "timestamp"]
+__all__ = ["DELTA_TYPES", "TYPES", "VERSION", "durable", "ephemeral", "is_run_open", "payload", "timestamp"]

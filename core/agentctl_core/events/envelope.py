@@ -28,6 +28,12 @@ def durable(session: str, at: int, record: Record) -> Json:
     return event
 
 
+def is_run_open(was_open: bool, event: Json) -> bool:
+    """Whether a run is open after this event. One that is still open at the next `run_started` has crashed."""
+    is_end = event["type"] in ("run_finished", "run_handed_over", "session_forked")
+    return event["type"] == "run_started" or (was_open and not is_end)
+
+
 def ephemeral(session: str, at: int, show: Show) -> list[Json]:
     envelope = _envelope(session, show.agent, at, show.seq)
     return [{**envelope, "type": kind, **fields} for kind, fields in show.deltas]

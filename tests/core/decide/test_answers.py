@@ -22,8 +22,8 @@ CALLS_IN_TEXT = [
     '{"type": "function", "function": {"name": "Write", "arguments": "{}"}}',
     "<function=write>\n<parameter=path>\na\n</parameter>\n</function>",
     '<function_calls>\n<invoke name="write">\n</invoke>\n</function_calls>',
-    '<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>write<｜tool▁sep｜>{}<｜tool▁call▁end｜><｜tool▁calls▁end｜>',
-    '<|tool_calls_section_begin|><|tool_call_begin|>functions.write:0<|tool_call_end|><|tool_calls_section_end|>',
+    "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>write<｜tool▁sep｜>{}<｜tool▁call▁end｜><｜tool▁calls▁end｜>",
+    "<|tool_calls_section_begin|><|tool_call_begin|>functions.write:0<|tool_call_end|><|tool_calls_section_end|>",
     '<|channel|>commentary to=functions.write json<|message|>{"path": "a"}',
     'Sure.\n[write(path="a", content="x")]',
     '```tool_code\nwrite(path="a")\n```',
@@ -51,7 +51,9 @@ def test_talk_of_calls_is_an_answer(text):
     assert fault(text, ["write"]) is None
 
 
-@pytest.mark.parametrize(("text", "reason"), [("", "no_answer"), (" \n\u200b", "no_answer"), (f"<tool_call>{CALL}", "call_in_text")])
+@pytest.mark.parametrize(
+    ("text", "reason"), [("", "no_answer"), (" \n\u200b", "no_answer"), (f"<tool_call>{CALL}", "call_in_text")]
+)
 def test_a_reply_that_is_no_answer_goes_back_twice_and_then_fails(text, reason):
     run = Scenario().say(text).say(text).say(text)
     assert (run.all("model_notified", "reason"), run.end["status"]) == ([reason] * 2, "failed")

@@ -34,7 +34,10 @@ def test_on_ask_deny_leaves_an_unknown_outcome_to_a_person():
 
 def test_a_denial_names_the_part_and_its_rule():
     run = Scenario(tools=(SHELL,), rules=Rules(allow=("bash",), deny=("bash(rm *)",)))
-    assert "`rm a` matches the deny rule `bash(rm *)`" in run.use(("a", "bash", {"command": "ls; rm a"})).result("a")["output"]
+    assert (
+        "`rm a` matches the deny rule `bash(rm *)`"
+        in run.use(("a", "bash", {"command": "ls; rm a"})).result("a")["output"]
+    )
 
 
 def waiting_command():
@@ -50,7 +53,9 @@ def test_a_corrected_call_runs_and_the_model_is_told():
 @pytest.mark.parametrize(("input", "outcome"), [({"command": 7}, "invalid"), ({"command": "rm a"}, "denied")])
 def test_the_schema_and_the_deny_rules_bind_a_correction(input, outcome):
     run = waiting_command()
-    assert objection_to_correction(run.state, "a", input) and not objection_to_correction(run.state, "a", {"command": "ls"})
+    assert objection_to_correction(run.state, "a", input) and not objection_to_correction(
+        run.state, "a", {"command": "ls"}
+    )
     assert run.decide("a", input=input).result("a")["outcome"] == outcome
 
 

@@ -4,14 +4,11 @@ import attrs
 import pytest
 
 from agentctl_core import facts
-from agentctl_core.inputs import Input
+from agentctl_core.inputs import Input, Steer, Streamed
 from agentctl_core.journal import codec
-from agentctl_core.pieces import Piece
-
-from agentctl_core.inputs import Steer, Streamed
 from agentctl_core.journal.deltas import HOLD_MS, Merger
 from agentctl_core.journal.format import FORMAT, REMEMBERED, Entry, Header, LineReader, LineWriter, Unreadable
-from agentctl_core.pieces import Delta, Stopped
+from agentctl_core.pieces import Delta, Piece, Stopped
 from support.scenario import Scenario
 
 
@@ -105,18 +102,28 @@ def test_the_stored_names_are_pinned(snapshot):
     def fields(cls, seen):
         if cls not in seen:
             stored = attrs.fields(attrs.resolve_types(cls))
-            seen[cls] = [each.name + ("" if each.default or each.default is attrs.NOTHING else f"={each.default!r}") for each in stored]
+            seen[cls] = [
+                each.name + ("" if each.default or each.default is attrs.NOTHING else f"={each.default!r}")
+                for each in stored
+            ]
             for inner in (inner for each in stored for inner in classes(each.type)):
                 fields(inner, seen)
         return seen
 
     def classes(annotation):
-        return [annotation] if isinstance(annotation, type) and attrs.has(annotation) else [c for each in get_args(annotation) for c in classes(each)]
+        return (
+            [annotation]
+            if isinstance(annotation, type) and attrs.has(annotation)
+            else [c for each in get_args(annotation) for c in classes(each)]
+        )
 
     seen = {}
     for cls in codec._TAGGED.values():
         fields(cls, seen)
-    assert "\n".join(sorted(f"{codec._TAGS.get(cls, cls.__name__)}.{name}" for cls in seen for name in seen[cls])) == snapshot
+    assert (
+        "\n".join(sorted(f"{codec._TAGS.get(cls, cls.__name__)}.{name}" for cls in seen for name in seen[cls]))
+        == snapshot
+    )
 
 
 def test_every_input_piece_and_fact_has_a_tag():

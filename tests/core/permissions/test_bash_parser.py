@@ -30,7 +30,24 @@ FORMS = [
     *("@ 2>&1", "@ >/dev/null", "@ >&out", "@ 2>&1>out", "CI=1 @", "CI=1 timeout 9 @", "PATH=. @", "ok | ~", "@ | ~"),
 ]
 FILTERS = ["head", "tail", "wc", "sort", "grep", "tee"]
-ARGUMENTS = ["-n", "1", "-1", "-c", "-r", "-o", "-ro", "-e", "-k", "-t", "-f", "--", "-", "out", "secret", "--output=out"]
+ARGUMENTS = [
+    "-n",
+    "1",
+    "-1",
+    "-c",
+    "-r",
+    "-o",
+    "-ro",
+    "-e",
+    "-k",
+    "-t",
+    "-f",
+    "--",
+    "-",
+    "out",
+    "secret",
+    "--output=out",
+]
 NOISE = [*"'\"\\#;()\n `${}", "\\\n"]
 
 

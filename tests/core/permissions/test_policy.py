@@ -30,7 +30,10 @@ def command(line, policy=CURRENT, **rules):
 
 @pytest.mark.parametrize("line", HARMLESS)
 def test_a_pattern_covers_harmless_additions_but_not_in_an_old_recording(line):
-    assert (command(line), permission_for(Rules(allow=("bash(ok *)",)), BASH, {"command": line}, None, "/w")) == ("allow", None)
+    assert (command(line), permission_for(Rules(allow=("bash(ok *)",)), BASH, {"command": line}, None, "/w")) == (
+        "allow",
+        None,
+    )
 
 
 @pytest.mark.parametrize("line", HARMFUL)
@@ -39,7 +42,10 @@ def test_a_pattern_covers_no_more(line):
 
 
 def test_a_guard_binds_a_harmless_form():
-    assert (command("ok | tail", deny=("bash(tail *)",)), command("timeout 5 ok", ask=("bash(timeout *)",))) == ("deny", "ask")
+    assert (command("ok | tail", deny=("bash(tail *)",)), command("timeout 5 ok", ask=("bash(timeout *)",))) == (
+        "deny",
+        "ask",
+    )
 
 
 @pytest.mark.parametrize(

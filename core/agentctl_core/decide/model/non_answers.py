@@ -17,7 +17,7 @@ _CLOSING_TAG = re.compile(rf"</(?:[^\s<>]*[:｜|])?({_TAGS})>\Z")
 _OPENING = re.compile(
     rf"(?:<(?:{_TAGS})>|<function=[\w.-]+>|\[TOOL_(?:CALLS?|REQUEST)\]|<[|｜](?:tool[_▁]calls?\w*(?:▁begin)?|python_tag)[|｜]?>"
     r"|\bfunctools(?=\[)|\bto=functions\.[\w.-]+(?: ?(?:<\|\w+\|>|json)){0,4}|^```tool_(?:code|call)\w*|^Action Input:)"
-    r"\s*(?:[{\[<]|[\w.:-]{1,80}\s*[{\[(<])",
+    r"\s*(?:[{\[<]|[\w.:-]{1,80}(?:\(|\s*[{\[<]))",
     re.MULTILINE,
 )
 _JSON_START = re.compile(r'(?:\[\s*)?\{\s*"(?:name|tool|tool_name|function|type|id|tool_calls?|action|arguments)"')
