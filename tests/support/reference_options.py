@@ -6,7 +6,7 @@ from agentctl_shell.config.validators import span
 
 _TRUST = {None: "always", "any": "never", "lower": "to loosen", "higher": "to loosen"}
 _TYPES = {
-    **dict.fromkeys(("text", "word", "url"), "str"),
+    **dict.fromkeys(("text", "script", "word", "url"), "str"),
     **dict.fromkeys(("texts", "names", "variables", "rules"), "Sequence[str]"),
     **dict.fromkeys(("path", "location"), "FilePath"),
     "labels": "Mapping[str, str] | Sequence[str]",

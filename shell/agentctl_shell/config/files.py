@@ -41,6 +41,8 @@ def read_bytes(path: Path) -> bytes:
         raise UsageError(f"Can't read {printable(path)}: {error.strerror}. Check the path.") from None
     if len(data) > MAX_FILE_BYTES:
         raise UsageError(f"{printable(path)} is larger than {MAX_FILE_BYTES >> 20} MiB. Is it the right file?")
+    if is_pipe and not data:
+        raise UsageError(f"The pipe {printable(path)} gave nothing. Did the command behind it fail?")
     if is_pipe:
         _drained[identity] = data
     return data

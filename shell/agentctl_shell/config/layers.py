@@ -12,7 +12,7 @@ from agentctl_shell import paths
 from agentctl_shell.config import files, secrets, sources, trust
 from agentctl_shell.config.options import NAMED_TABLES, OPTIONS, RULES, TABLES, Options
 from agentctl_shell.config.profiles import profile_options
-from agentctl_shell.config.validators import printable
+from agentctl_shell.config.validators import is_near, printable
 from agentctl_shell.errors import UsageError
 
 _REMEMBERED = frozenset(name for name, option in OPTIONS.items() if option.remembered) | frozenset(TABLES)
@@ -67,6 +67,7 @@ def load_options(
     )
     if check_paths:
         _check_paths(options)
+        _check_secrets(options, env)
     return options
 
 
@@ -161,6 +162,13 @@ def _check_paths(options: Options) -> None:
                 raise UsageError(f"{printable(folder)} is not a folder. Create it, or name another with {flag}.")
     if options.output_dir:
         output_folder(options.output_dir)
+
+
+def _check_secrets(options: Options, env: Mapping[str, str]) -> None:
+    """A name that is not set here may be set in other runs, but one that is a slip away from a set one is a mistake."""
+    for name in (each for each in options.secret if each not in env):
+        for meant in (each for each in env if is_near(name, each) and each not in options.secret):
+            raise UsageError(f"--secret names {name}, which is not set. Did you mean {printable(meant)}? Name it too.")
 
 
 def output_folder(folder: Path) -> Path:

@@ -15,7 +15,7 @@ from agentctl_shell.config import validators
 from agentctl_shell.errors import UsageError
 
 Kind = (
-    Literal["text", "word", "url", "location", "choice", "bool", "int", "float", "path", "schema"]
+    Literal["text", "script", "word", "url", "location", "choice", "bool", "int", "float", "path", "schema"]
     | Literal["texts", "names", "variables", "labels", "rules", "paths"]
 )
 
@@ -118,6 +118,7 @@ def _split_rules(text: str) -> list[str]:
 _CHECKS: dict[str, validators.Check] = {
     "text": validators.text,
     "texts": validators.list_of(validators.text),
+    "script": validators.script,
     "word": validators.word,
     "location": validators.word,
     "url": validators.url,
@@ -182,7 +183,7 @@ class Options:
         "texts", "TEXT", "Add this to the system prompt, also for sub-agents. Repeatable.", (),
         adds_up=True, profile=True, common=True)
     until: str | None = _task(
-        "text", "COMMAND", "Send the model back to work until this command exits 0.", profile=True, common=True)
+        "script", "COMMAND", "Send the model back to work until this command exits 0.", profile=True, common=True)
     critic: str | None = _task(
         "word", "AGENT", "Send the model back to work until this profile passes its answer.", profile=True)
     until_tries: int = _task(

@@ -36,6 +36,19 @@ def advice(word: object, known: Iterable[str]) -> str:
     return f"Did you mean `{close[0]}`?" if close else choices(names)
 
 
+def is_near(typed: str, name: str) -> bool:
+    """Whether they differ by one slip at most: a letter more, fewer or other, or two swapped."""
+    typed, name = letters(typed), letters(name)
+    same = next((at for at, letter in enumerate(typed) if letter != name[at : at + 1]), len(typed))
+    typed, name = typed[same:], name[same:]
+    is_swap = typed[:2] == name[:2][::-1] and typed[2:] == name[2:]
+    return is_swap or typed[1:] in (name, name[1:]) or typed == name[1:]
+
+
+def letters(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.casefold())
+
+
 def choices(names: list[str]) -> str:
     more = ", …" if len(names) > MAX_CHOICES_SHOWN else ""
     return f"Choose from: {printable(', '.join(names[:MAX_CHOICES_SHOWN]))}{more}."
@@ -70,6 +83,13 @@ def word(value: Any, where: str) -> str:
     if not stripped or not stripped.isprintable():
         raise UsageError(f"{where} must be one line of text, and not empty.")
     return stripped
+
+
+def script(value: Any, where: str) -> str:
+    """An unset variable in `--until "$CHECK"` must not switch the check off."""
+    if not text(value, where).strip():
+        raise UsageError(f"{where} must be a command, and not empty.")
+    return str(value)
 
 
 def path(value: Any, where: str) -> str:

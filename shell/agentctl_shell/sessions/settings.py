@@ -99,7 +99,7 @@ def _check_guards(
         if rule not in known:
             selection.check_guard(tool, catalog, where)
         if rule not in known and tool == DELEGATE and pattern not in agents and "*" not in pattern:
-            for meant in (name for name in agents if pattern and selection.is_near(pattern, name)):
+            for meant in (name for name in agents if pattern and validators.is_near(pattern, name)):
                 raise UsageError(f"{where} names {validators.quoted(pattern)}, no agent here. Did you mean `{meant}`?")
     for hook in hooks:
         for word in () if previous and hook in previous.hooks else hook.tools:

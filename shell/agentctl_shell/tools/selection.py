@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Sequence
 from agentctl_core.settings import ToolSpec
 from agentctl_core.util.json import Json
 from agentctl_shell.config import validators
+from agentctl_shell.config.validators import is_near, letters
 from agentctl_shell.errors import UsageError
 
 BUILT_IN_CATEGORIES = ("files", "search", "shell", "artifacts")
@@ -131,22 +132,9 @@ def check_guard(word: str, catalog: Sequence[ToolSpec], where: str) -> None:
 def _nearly_names(word: str, name: str) -> bool:
     *server, own_name = name.split("__", 2) if name.startswith("mcp__") else [name]
     if "*" not in word:
-        return is_near(word, name) or _letters(word) == _letters(own_name)
+        return is_near(word, name) or letters(word) == letters(own_name)
     of_server = word.endswith("__*") and bool(server) and is_near(word, "".join(server))
     return of_server or fnmatch.fnmatchcase(name.lower().replace("-", "_"), word.lower().replace("-", "_"))
-
-
-def is_near(typed: str, name: str) -> bool:
-    """Whether they differ by one slip at most: a letter more, fewer or other, or two swapped."""
-    typed, name = _letters(typed), _letters(name)
-    same = next((at for at, letter in enumerate(typed) if letter != name[at : at + 1]), len(typed))
-    typed, name = typed[same:], name[same:]
-    is_swap = typed[:2] == name[:2][::-1] and typed[2:] == name[2:]
-    return is_swap or typed[1:] in (name, name[1:]) or typed == name[1:]
-
-
-def _letters(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.casefold())
 
 
 def with_valid_schemas(tools: Sequence[ToolSpec], notify: Callable[[str], None]) -> list[ToolSpec]:

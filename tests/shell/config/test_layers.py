@@ -81,6 +81,8 @@ def test_paths_start_from_the_file_that_names_them(user):
     [
         ({"max_turn": 1}, "Did you mean `max_turns`"),
         ({"system": "M\udcfcller"}, "system is not UTF-8.*iconv"),
+        ({"until": " "}, "must be a command"),
+        ({"secret": "agentctl_home"}, "Did you mean AGENTCTL_HOME"),
         ({"secret": "sk-a.b"}, "name of an environment variable"),
         ({"providers": {"p": {"key_env": "K", "key_command": ["k"]}}}, "Keep one"),
         ({"max_turns": "3"}, "not text"),
@@ -166,6 +168,13 @@ def test_a_pipe_serves_both_the_store_and_the_run(user):
         assert user.options(config=f"/dev/fd/{read}").add_dir == (user.work,)
     finally:
         os.close(read)
+
+
+def test_a_pipe_that_gives_nothing_is_not_an_empty_config(user):
+    read, write = os.pipe()
+    os.close(write)
+    with open(read), pytest.raises(UsageError, match="gave nothing"):
+        user.options(config=f"/dev/fd/{read}")
 
 
 def test_mcp_files_of_other_clients(user):
