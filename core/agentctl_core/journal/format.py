@@ -5,6 +5,7 @@ checksums; a fixture's don't, so that it can be edited, merged and saved on any 
 """
 
 from binascii import a2b_base64, b2a_base64
+from codecs import BOM_UTF8
 from collections.abc import Sequence
 from hashlib import blake2b
 from typing import Any, Literal
@@ -16,13 +17,12 @@ from agentctl_core.inputs import Input
 from agentctl_core.journal.codec import structure, unstructure
 from agentctl_core.util.json import Json, dumps, loads
 
-FORMAT = 1
+FORMAT = 2
 MAX_LINE_BYTES = 512 * 2**20
 LARGE = 200  # characters from which a string is stored once
 REMEMBERED = 64  # large strings that a later line may refer to
 REFERENCE = "@@"
 
-_BOM = b"\xef\xbb\xbf"
 _SUM_END = len('{"sum":"0123456789abcdef')
 
 
@@ -126,7 +126,7 @@ class LineReader:
     def read(self, line: bytes) -> Entry | None:
         """The line's entry; None for the header and for blank lines."""
         entry = None
-        if line := (line if self.header else line.removeprefix(_BOM)).strip():
+        if line := (line if self.header else line.removeprefix(BOM_UTF8)).strip():
             try:
                 entry = self._read_entry(line) if self.header else self._read_header(line)
             except Unreadable:

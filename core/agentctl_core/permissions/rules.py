@@ -11,7 +11,7 @@ from typing import Literal
 
 from agentctl_core.permissions.patterns import binding, split
 from agentctl_core.policy import Policy
-from agentctl_core.settings import DELEGATE, Rules, ToolSpec
+from agentctl_core.settings import Rules, ToolSpec
 from agentctl_core.util import globs
 from agentctl_core.util.json import Json
 
@@ -113,7 +113,7 @@ def _subject(spec: ToolSpec, input: Json, path: str | None) -> str | None:
         from agentctl_core.permissions import hosts
 
         return hosts.host_of(str(input.get("url")))
-    value = path if spec.subject == "path" else input.get(spec.subject or ("agent" if spec.name == DELEGATE else ""))
+    value = path if spec.subject == "path" else input.get(spec.subject) if spec.subject else None
     return value if isinstance(value, str) else None
 
 
