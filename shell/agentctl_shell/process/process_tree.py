@@ -62,11 +62,11 @@ def with_descendants(roots: set[int], processes: list[Process]) -> set[int]:
     return found
 
 
-def of_session(leader: int, known: Iterable[int] = ()) -> set[int]:
-    """The living processes of a session, those already known to belong to it, and the descendants of both."""
+def outside_group(leader: int, known: Iterable[int] = ()) -> set[int]:
+    """The processes that a session's leader has started, and that a signal to its group would miss."""
     processes, known = living(), set(known)
     roots = {each.pid for each in processes if leader in (each.session, each.group) or each.pid in known}
-    return with_descendants(roots, processes)
+    return with_descendants(roots, processes) - {each.pid for each in processes if each.group == leader}
 
 
 def birth(pid: int) -> str:

@@ -50,12 +50,14 @@ class _Program(asyncio.SubprocessProtocol):
     async def kill(self, transport: asyncio.SubprocessTransport) -> None:
         """End the hook and all that it has started, after a moment in which it can clean up."""
         leader = transport.get_pid()
-        members = process_tree.of_session(leader)
+        strays = process_tree.outside_group(leader)
         try:
-            process_tree.send(signal.SIGTERM, members)
+            # The group gets its signal at one instant, or a shell would go on to its next command.
+            process_tree.send(signal.SIGTERM, {-leader})
+            process_tree.send(signal.SIGTERM, strays)
             await _briefly(self.exited)
         finally:
-            process_tree.send(signal.SIGKILL, {-leader, *process_tree.of_session(leader, members)})
+            process_tree.send(signal.SIGKILL, {-leader, *process_tree.outside_group(leader, strays)})
         await _briefly(self.exited)
 
 

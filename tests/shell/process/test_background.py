@@ -12,6 +12,8 @@ from agentctl_core.messages import ToolResult
 from agentctl_shell.process import markers
 from agentctl_shell.tools import bash
 from support.commands import SECRET, is_alive, until
+from support.model import call as model_call
+from support.model import say, stop, tool_results, use
 
 SERVER = f"echo listening {SECRET}; sleep 40 & echo $PPID $$ $! > pids; wait"
 DAEMON = "(setsid sleep 40 >/dev/null 2>&1 & echo $PPID $$ $! > pids)"
@@ -69,3 +71,24 @@ def test_the_model_learns_how_it_ended_and_which_ids_there_are(bench):
     assert bench.process(call.effect.call_id, "output") == ToolResult("failed\n[Exit code 3]")
     wrong = bench.process("../other", "stop")
     assert wrong.outcome == "error" and json.dumps(call.effect.call_id) in wrong.output
+
+
+def test_it_outlives_a_killed_run_and_gc_and_ends_with_the_resumed_exchange(user, model):
+    wait = "until test -e %s; do sleep 0.02; done"
+    model.will(
+        [*model_call("bash", {"command": SERVER, "background": True}, id="server"), *stop("tool_calls")],
+        use(("bash", {"command": wait % "pids" + "; touch second; " + wait % "go"})),
+        use(("process", {"id": "server", "action": "output"})),
+        say("ok"),
+    )
+    run = user.start("run", "Go.", "--id", "s", "--allow", "bash")
+    asyncio.run(until((user.workspace / "second").exists, 60))
+    run.kill()
+    user.wait(run)
+    (user.workspace / "go").touch()
+    asyncio.run(until(lambda: list(user.state.rglob(markers.ENDED))))
+    user("gc", "--older-than", "0")
+    pids = user.read("pids").split()
+    assert all(map(is_alive, pids))
+    assert user("resume", "s").out == "ok\n"
+    assert tool_results(model.requests[-1])[-1].endswith("[Still running]") and not any(map(is_alive, pids[1:]))
