@@ -1,1 +1,4 @@
-"""Internal: the modules behind the names that `agentctl` exports."""
+"""What `import agentctl` gives: `Agent`, its streams and results, and `replay`.
+
+It may import `views`, and reaches sessions through `Sessions`. Read `agent` first.
+"""

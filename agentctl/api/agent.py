@@ -1,4 +1,4 @@
-"""`Agent`: the commands that advance a session, as methods."""
+"""`Agent`: the commands that run a session, as methods."""
 
 import asyncio
 import logging
@@ -15,17 +15,23 @@ from attrs import evolve
 from agentctl.api.events import Event, Result, call_back, check_callbacks, collect
 from agentctl.api.keywords import Images, check_run_keywords, load_images, read_keywords
 from agentctl.api.options import AgentOptions, FilePath, RunOptions
-from agentctl.api.stream import Drive, Stream
+from agentctl.api.stream import RunTask, Stream
 from agentctl.views.text.escape import printable
+from agentctl_core.inputs import CancelCause
 from agentctl_core.util.json import loads
 from agentctl_shell.config import validators
-from agentctl_shell.environment import Environment, new_session_id
 from agentctl_shell.errors import UsageError
-from agentctl_shell.sessions import control
-from agentctl_shell.sessions.request import Order, Ruling
-from agentctl_shell.stores import open_store_for
-from agentctl_shell.stores.base import Store, check_id
-from agentctl_shell.tools.python.convert import structure
+from agentctl_shell.ports import Environment, Store
+from agentctl_shell.sessions.request import (
+    DecideRequest,
+    ResumeRequest,
+    RunRequest,
+    StartRequest,
+    UserMessage,
+    session_id,
+)
+from agentctl_shell.sessions.service import Sessions, store_for
+from agentctl_shell.tools.python.convert import explain, structure
 
 
 class Agent:
@@ -37,15 +43,16 @@ class Agent:
         tools: Iterable[str | Callable[..., Any]] | None = None,
         hooks: Iterable[Mapping[str, Any] | Callable[..., Any]] = (),
         on_review: Callable[[Event], object] | None = None,
+        deps: object = None,
         **options: Unpack[AgentOptions],
     ) -> None:
         """`on_review` decides a call that would pause the run: True approves; all else denies, a string with why."""
         check_callbacks(on_review=on_review)
         keywords = read_keywords(options, tools, hooks)
         self._given, self._functions, self._answer_type = keywords.given, keywords.functions, keywords.answer_type
-        self._on_review, self._cwd = on_review, Path.cwd()
+        self._on_review, self._deps, self._cwd = on_review, deps, Path.cwd()
         self._memory: Store | None = None  # an ephemeral agent's sessions
-        self._running: set[Drive] = set()
+        self._running: set[RunTask] = set()
 
     def stream(
         self,
@@ -60,8 +67,8 @@ class Agent:
         """The events of a new session, or with `resume` of that session's next run."""
         if id is not None and resume is not None:
             raise UsageError("Give `id` to name a new session or `resume` to continue one, not both.")
-        order = _starting(prompt, id, images) if resume is None else _resuming(resume, prompt, images)
-        return Stream(self._drive(order, record, one_turn))
+        request = _starting(prompt, id, images) if resume is None else _resuming(resume, prompt, images)
+        return Stream(self._task(request, record, one_turn))
 
     async def run(
         self, prompt: str, *, id: str | None = None, images: Images = (), **how: Unpack[RunOptions]
@@ -77,7 +84,7 @@ class Agent:
             pass
         else:
             raise UsageError("run_sync can't be called inside a running event loop. Use `await agent.run(...)`.")
-        return asyncio.run(self.run(prompt, id=id, images=images, **how))
+        return asyncio.run(self._finish(_starting(prompt, id, images), how, "sigint"))  # Only Ctrl-C cancels that task.
 
     async def resume(
         self, session: str, message: str | None = None, *, images: Images = (), **how: Unpack[RunOptions]
@@ -99,31 +106,44 @@ class Agent:
 
     async def steer(self, session: str, message: str) -> None:
         """Give a session a message, which the model sees at its next turn."""
-        async with self._environment() as environment:
-            await control.steer(environment, _id(session), _text(message))
+        async with self._open() as sessions:
+            await sessions.steer(_id(session), _text(message))
 
     async def cancel(self, session: str) -> None:
         """Stop a session, whichever process runs it, and wait until it has stopped. It can be resumed."""
-        own = [drive for drive in list(self._running) if drive.order.session == session]
+        own = [task for task in list(self._running) if task.request.session == session]
         # One that was ending for another cause, or is in another thread, is reached as another process's would be.
-        stopped = [await drive.stop("cancel") and drive.cause == "cancel" for drive in own]
+        stopped = [await task.stop("cancel") and task.cause == "cancel" for task in own]
         if not any(stopped):
-            async with self._environment() as environment:
-                await control.cancel(environment, _id(session))
+            async with self._open() as sessions:
+                await sessions.cancel(_id(session))
 
-    def _drive(self, order: Order, record: FilePath | None, one_turn: bool) -> Drive:
-        given = self._given | {"one_turn": True} if validators.boolean(one_turn, "one_turn") else self._given
-        order = evolve(order, given=given, record=None if record is None else Path(validators.path(record, "record")))
-        return Drive(order, partial(self._environment, to_start=order.start), self._on_review, self._running)
+    def _task(
+        self, request: RunRequest, record: FilePath | None, one_turn: bool, interrupt: CancelCause = "shutdown"
+    ) -> RunTask:
+        options = self._given | {"one_turn": True} if validators.boolean(one_turn, "one_turn") else self._given
+        path = None if record is None else Path(validators.path(record, "record"))
+        open = partial(self._open, to_start=isinstance(request, StartRequest))
+        validate = self._fault_in if self._answer_type else None
+        request = evolve(request, options=options, record=path, validate_answer=validate)
+        return RunTask(request, open, self._on_review, self._running, interrupt)
 
-    async def _finish(self, order: Order, how: RunOptions) -> Result:
+    async def _finish(self, request: RunRequest, how: RunOptions, interrupt: CancelCause = "shutdown") -> Result:
         check_run_keywords(how)
-        drive = self._drive(order, how.get("record"), how.get("one_turn", False))
-        result = await collect(Stream(drive), on_event=how.get("on_event"), on_text=how.get("on_text"))
-        if result.status == "completed" and drive.outcome and drive.outcome.state.settings.output_schema is not None:
+        task = self._task(request, how.get("record"), how.get("one_turn", False), interrupt)
+        result = await collect(Stream(task), on_event=how.get("on_event"), on_text=how.get("on_text"))
+        if result.status == "completed" and task.outcome and task.outcome.state.settings.output_schema is not None:
             result = replace(result, output=self._parsed_answer(result))
         await call_back(how.get("on_finish"), result)
         return result
+
+    def _fault_in(self, answer: str) -> str:
+        """The type's own validators may refuse what its schema allows. The model is then told, and tries again."""
+        try:
+            structure(loads(answer), self._answer_type)
+        except Exception as error:
+            return explain(error)
+        return ""
 
     def _parsed_answer(self, result: Result) -> Any:
         answer = loads(result.text)
@@ -134,17 +154,15 @@ class Agent:
             raise
 
     @asynccontextmanager
-    async def _environment(self, *, to_start: bool = False) -> AsyncIterator[Environment]:
+    async def _open(self, *, to_start: bool = False) -> AsyncIterator[Sessions]:
         """A durable store is opened for each use, since its connections belong to one event loop."""
         env = dict(os.environ)
-        store = self._memory or open_store_for(self._given, env, self._cwd, to_start=to_start)
+        store = self._memory or store_for(self._given, env, self._cwd, to_start=to_start)
         if not store.durable:
             self._memory = store
-        try:
-            yield Environment(store, env, self._cwd, _notify, functions=self._functions)
-        finally:
-            if store.durable:
-                await store.close()
+        environment = Environment(store, env, self._cwd, _notify, functions=self._functions, deps=self._deps)
+        async with Sessions.open(environment) as sessions:
+            yield sessions
 
 
 def _notify(line: str) -> None:
@@ -154,7 +172,7 @@ def _notify(line: str) -> None:
 def _id(session: object) -> str:
     if not isinstance(session, str):
         raise UsageError(f"A session's id is a string, such as `result.session`, not {type(session).__name__}.")
-    return check_id(session)
+    return session_id(session)
 
 
 def _text(message: object) -> str:
@@ -163,18 +181,22 @@ def _text(message: object) -> str:
     return message
 
 
-def _starting(prompt: str | None, id: str | None, images: Images) -> Order:
-    return Order(new_session_id() if id is None else _id(id), {}, True, _text(prompt), images=load_images(images))
+def _starting(prompt: str | None, id: str | None, images: Images) -> StartRequest:
+    return StartRequest(
+        session_id(None) if id is None else _id(id), UserMessage(_text(prompt), "", load_images(images))
+    )
 
 
-def _resuming(session: str, message: str | None, images: Images) -> Order:
+def _resuming(session: str, message: str | None, images: Images) -> ResumeRequest:
     if images and message is None:
         raise UsageError("An image needs a message to go with it.")
-    return Order(_id(session), {}, message=None if message is None else _text(message), images=load_images(images))
+    return ResumeRequest(
+        _id(session), None if message is None else UserMessage(_text(message), "", load_images(images))
+    )
 
 
-def _deciding(session: str, approved: bool, call_ids: Sequence[str], every: bool, reason: str) -> Order:
+def _deciding(session: str, approved: bool, call_ids: Sequence[str], every: bool, reason: str) -> DecideRequest:
     if not all(isinstance(each, str) for each in call_ids):
         raise UsageError("Give each call's id as an argument of its own, as in approve(session, *result.pending).")
-    ruling = Ruling(approved, call_ids, validators.boolean(every, "all"), validators.text(reason, "reason"))
-    return Order(_id(session), {}, ruling=ruling)
+    every, reason = validators.boolean(every, "all"), validators.text(reason, "reason")
+    return DecideRequest(_id(session), approved, call_ids, every, reason)

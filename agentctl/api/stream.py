@@ -13,11 +13,11 @@ from agentctl_core.effects import Ask
 from agentctl_core.events import DELTA_TYPES
 from agentctl_core.inputs import CancelCause
 from agentctl_core.util.json import Json
-from agentctl_shell.environment import Environment
 from agentctl_shell.errors import AgentctlError
 from agentctl_shell.ports import Decision
-from agentctl_shell.sessions.local import NeverBegan, Outcome, Run
-from agentctl_shell.sessions.request import Order
+from agentctl_shell.sessions.handle import NeverBegan, Outcome, Run
+from agentctl_shell.sessions.request import RunRequest
+from agentctl_shell.sessions.service import Sessions
 from agentctl_shell.tools.python.tool import attempt
 
 MAX_UNREAD_DELTAS = 256
@@ -27,21 +27,24 @@ class _CancelledEarly(AgentctlError):
     exit_code = 130
 
 
-class Drive:
+class RunTask:
     """The run waits for its reader after each durable event, so one who leaves at an event stops it there."""
 
     def __init__(
         self,
-        order: Order,
-        environment: Callable[[], AbstractAsyncContextManager[Environment]],
+        request: RunRequest,
+        open: Callable[[], AbstractAsyncContextManager[Sessions]],
         on_review: Callable[[Event], object] | None,
-        running: set["Drive"],
+        running: set["RunTask"],
+        interrupt: CancelCause,
     ) -> None:
-        self.order, self._environment, self._on_review, self._running = order, environment, on_review, running
+        """`interrupt` is what it means when the reader's task is cancelled."""
+        self.request, self._open, self._on_review, self._running = request, open, on_review, running
+        self._interrupt = interrupt
         self.outcome: Outcome | None = None
         self.cause: CancelCause | None = None
         self._task: asyncio.Task[None] | None = None
-        self._run: Run | None = None
+        self._run: Run[Outcome] | None = None
         self._error: BaseException | None = None
         self._unread: deque[Json] = deque()
         self._news = asyncio.Event()
@@ -53,7 +56,7 @@ class Drive:
         try:
             await self._wait_for_news()
         except asyncio.CancelledError:
-            await self.stop("sigint")
+            await self.stop(self._interrupt)
             raise
         if self._error and (not self._unread or self._unread[0]["type"] == "run_finished"):
             error, self._error = self._error, None
@@ -82,8 +85,8 @@ class Drive:
             self._run.cancel(self.cause)
 
     def _start(self) -> None:
-        leaving = [each for each in list(self._running) if each.cause and each.order.session == self.order.session]
-        self._task = asyncio.create_task(self._drive(leaving))
+        leaving = [each for each in list(self._running) if each.cause and each.request.session == self.request.session]
+        self._task = asyncio.create_task(self._carry_out(leaving))
         self._running.add(self)
         self._task.add_done_callback(self._ended)
 
@@ -109,38 +112,38 @@ class Drive:
             self._caught_up = self._caught_up or asyncio.get_running_loop().create_future()
         return self._caught_up
 
-    async def _drive(self, leaving: list["Drive"]) -> None:
+    async def _carry_out(self, leaving: list["RunTask"]) -> None:
         try:
             for earlier in leaving:
                 await earlier.stop("sigpipe")
-            async with self._environment() as environment:
-                await self._go(evolve(environment, reviewer=None if self._on_review is None else self._review))
+            async with self._open() as sessions:
+                self.outcome = await self._outcome(sessions)
         except NeverBegan:
-            self._error = _CancelledEarly(f"Session {self.order.session!r} was cancelled before its run began.")
+            self._error = _CancelledEarly(f"Session {self.request.session!r} was cancelled before its run began.")
         except Exception as error:
             self._error = error
 
-    async def _go(self, environment: Environment) -> None:
-        self._run = Run(environment, self.order, self._listen)
+    async def _outcome(self, sessions: Sessions) -> Outcome:
+        environment = evolve(sessions.environment, reviewer=None if self._on_review is None else self._review)
+        self._run = run = sessions.start(self.request, self._listen, environment=environment)
         self._cancel_run()
         try:
-            self.outcome = await self._run.go()
+            return await run.outcome()
         except asyncio.CancelledError:
             # The loop is shutting down and has cancelled all of the run's tasks at once. That is a crash to the
-            # session, so end it as `agentctl cancel` would: its commands stop, and its journal says why.
-            parting = Order(self.order.session, {}, cancel=True, cause=self.cause or "sigint")
-            if self._run.has_begun:
+            # session, so end it in good order: its commands stop, and its journal says why.
+            if run.has_begun_here:
                 with suppress(AgentctlError):
-                    await Run(evolve(environment, reviewer=None), parting, lambda _: None).go()
+                    await sessions.cancel(self.request.session, self.cause or self._interrupt)
             raise
 
     async def _review(self, ask: Ask) -> Decision:
         assert self._on_review is not None
         question = {name: getattr(ask, name) for name in ("call_id", "name", "input", "reason", "preview")}
-        answer = await attempt(self._on_review, as_event({"session": self.order.session, **question}))
+        answer = await attempt(self._on_review, as_event({"session": self.request.session, **question}))
         if isinstance(answer, BaseException):
             self._error = answer
-            self.cancel("sigint")
+            self.cancel("shutdown")
             await asyncio.Event().wait()  # no decision was made; the cancellation ends this task
         return Decision(answer is True, answer if isinstance(answer, str) else "")
 
@@ -148,20 +151,20 @@ class Drive:
 class Stream:
     """The events of a run, which starts with the first read. Leaving an `async for` over it cancels the run."""
 
-    def __init__(self, drive: Drive, source: "Stream | None" = None) -> None:
-        self._drive, self._source = drive, source
-        self.session = drive.order.session
+    def __init__(self, task: RunTask, source: "Stream | None" = None) -> None:
+        self._task, self._source = task, source
+        self.session = task.request.session
 
     def __aiter__(self) -> Self:
         # Python tells an iterator nothing of a `break`, but it drops it at once. So each loop gets one of its own.
-        return type(self)(self._drive, self)
+        return type(self)(self._task, self)
 
     async def __anext__(self) -> Event:
-        return await self._drive.next()
+        return await self._task.next()
 
     async def aclose(self) -> None:
         """Cancel the run if it is going on, and wait until its session is free."""
-        await self._drive.stop("sigpipe")
+        await self._task.stop("sigpipe")
 
     def __del__(self) -> None:
-        self._drive.cancel("sigpipe")
+        self._task.cancel("sigpipe")

@@ -1,34 +1,17 @@
-"""Internal: the command line. Commands are thin, and only the one that is called is imported."""
+"""The command line. Commands are thin, and only the one that is called is imported.
+
+It may import every other front end, and reaches sessions through `Sessions`. Read `commands/run`, then `foreground`.
+"""
 
 import gc
 import os
 import sys
 
-COMMANDS = {
-    "run": "run",
-    "resume": "run",
-    "chat": "chat",
-    "sessions": "sessions",
-    "approve": "approve",
-    "deny": "approve",
-    "steer": "steer",
-    "cancel": "steer",
-    "fork": "fork",
-    "replay": "replay",
-    "events": "events",
-    "export": "events",
-    "artifacts": "artifacts",
-    "show": "show",
-    "schema": "schema",
-    "gc": "gc",
-    "tools": "tools",
-    "models": "tools",
-    "doctor": "tools",
-    "trust": "trust",
-    "serve": "serve",
-    "submit": "submit",
-    "worker": "worker",
-}
+# Each is a function of that name, in the module of that name in `commands`. The help lists them in this order.
+COMMANDS = (
+    "run", "resume", "chat", "sessions", "approve", "deny", "steer", "cancel", "fork", "replay", "events", "export",
+    "artifacts", "show", "schema", "gc", "tools", "models", "doctor", "trust", "serve", "submit", "worker",
+)  # fmt: skip
 
 
 def main() -> None:

@@ -12,7 +12,8 @@ import typer
 
 from agentctl._version import __version__
 from agentctl.cli import COMMANDS
-from agentctl.terminal.console import tell
+from agentctl.cli.options import Command
+from agentctl.terminal.console import occupy_closed_streams, tell
 from agentctl_shell.errors import AgentctlError
 
 
@@ -41,11 +42,12 @@ def build(names: Iterable[str] = COMMANDS, *, completion: bool = True) -> typer.
     )
     app.callback()(_root)
     for name in names:
-        app.command(name)(getattr(import_module(f"agentctl.cli.commands.{COMMANDS[name]}"), name))
+        app.command(name, cls=Command)(getattr(import_module(f"agentctl.cli.commands.{name}"), name))
     return app
 
 
 def run(arguments: list[str]) -> int:
+    occupy_closed_streams()
     app = build(arguments[:1], completion=False) if arguments and arguments[0] in COMMANDS else build()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, TextIOWrapper):

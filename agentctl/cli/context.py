@@ -11,15 +11,18 @@ import typer
 
 from agentctl.cli.options import with_run_options
 from agentctl.terminal.console import divert_prints, tell
-from agentctl_shell.environment import Environment
-from agentctl_shell.errors import UsageError
-from agentctl_shell.stores import open_store_for
+from agentctl_shell.config import locate_store
+from agentctl_shell.errors import AgentctlError, Notice, UsageError
+from agentctl_shell.ports import Environment
+from agentctl_shell.sessions.service import Sessions, store_for
 
 Returned = TypeVar("Returned")
 Given = Mapping[str, Any]
 
 SessionId = Annotated[str, typer.Argument(metavar="ID", help="The session.", show_default=False)]
 with_store_options = with_run_options(only=("store", "config"))
+
+_WITHOUT_STORE = ("models", "schema", "tools", "trust")
 
 
 def working_folder() -> Path:
@@ -29,20 +32,54 @@ def working_folder() -> Path:
         raise UsageError("The current folder no longer exists. Change to another.") from None
 
 
-def with_environment(
-    given: Given, job: Callable[[Environment], Awaitable[Returned]], *, to_start: bool = False
-) -> Returned:
+def with_sessions(given: Given, job: Callable[[Sessions], Awaitable[Returned]], *, to_start: bool = False) -> Returned:
     """Run the job in an event loop, with the store that the options name."""
 
-    async def hosted() -> Returned:
-        cwd = working_folder()
-        store = open_store_for(given, os.environ, cwd, to_start=to_start)
-        try:
-            return await job(Environment(store, os.environ, cwd, tell, divert_stdout=divert_prints))
-        finally:
-            await store.close()
+    def notify(line: str) -> None:
+        tell(rendered(line, given))
 
-    return asyncio.run(hosted())
+    async def opened() -> Returned:
+        cwd = working_folder()
+        store = store_for(given, os.environ, cwd, to_start=to_start)
+        async with Sessions.open(Environment(store, os.environ, cwd, notify, divert_stdout=divert_prints)) as sessions:
+            return await job(sessions)
+
+    try:
+        return asyncio.run(opened())
+    except AgentctlError as error:
+        error.args = (rendered(error.notice, given),)
+        raise
+
+
+def with_environment(given: Given, job: Callable[[Environment], Awaitable[Returned]]) -> Returned:
+    return with_sessions(given, lambda sessions: job(sessions.environment))
+
+
+def rendered(line: str, given: Given) -> str:
+    """The line, with its hint as a command that works as it is printed."""
+    if not isinstance(line, Notice) or not line.hint or line.hint.words[0] in _WITHOUT_STORE:
+        return line
+    return f"{line.text} {line.hint.render(store_options(given))}".lstrip()
+
+
+def store_options(given: Given) -> list[str]:
+    """What the next command needs to find the same store."""
+    store = given.get("store")
+    if not store and given.keys() & {"workspace", "trust"}:  # A project's own file may have named it.
+        found, usual = (
+            locate_store(each, env=os.environ, cwd=working_folder())
+            for each in (given, {"config": given.get("config")})
+        )
+        store = found if found != usual else None
+    if store:
+        scheme, separator, rest = store.partition("://")
+        return ["--store", scheme + separator + rest.rpartition("@")[2]]  # A password is never printed.
+    return ["--config", str(given["config"])] if given.get("config") else []
+
+
+def has_run_options(given: Given) -> bool:
+    """Whether there are any beyond what it takes to find the session."""
+    return bool(given.keys() - {"store", "config"})
 
 
 def stop_on_signal() -> asyncio.Event:

@@ -1,4 +1,4 @@
-"""Runs an order in the foreground: signals cancel it, events or the answer go to stdout, the rest to stderr."""
+"""Shows a run in the foreground: signals cancel it, events or the answer go to stdout, the rest to stderr."""
 
 import asyncio
 import errno
@@ -6,30 +6,27 @@ import os
 import shlex
 import signal
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Coroutine
 from contextlib import ExitStack, suppress
 from typing import Annotated, Any
 
 import typer
 from attrs import evolve
 
+from agentctl.cli.context import rendered, store_options
 from agentctl.terminal.console import CLOSED_PIPE, divert_prints
-from agentctl.terminal.display import STALLED_STDERR_S, Display
+from agentctl.terminal.display import Display
 from agentctl.terminal.display import Style as Style
 from agentctl.terminal.stdout import Outlet
-from agentctl.views.text.next_steps import explain, resume_command
+from agentctl.views.text.next_steps import explain
 from agentctl_core.decide.runs import EXIT_CODES, SIGNAL_EXIT_CODES
 from agentctl_core.inputs import CancelCause
 from agentctl_core.state import State
 from agentctl_core.util.json import Json
-from agentctl_shell.config import Options, load_options
-from agentctl_shell.environment import Environment
-from agentctl_shell.errors import AgentctlError
-from agentctl_shell.runtime.journal import load
-from agentctl_shell.sessions.local import Driver, NeverBegan, Outcome, Run
-from agentctl_shell.sessions.request import Order
-from agentctl_shell.sessions.routing import driver_for
-from agentctl_shell.stores.base import UnknownSession
+from agentctl_shell.errors import AgentctlError, Hint, Notice
+from agentctl_shell.sessions.handle import NeverBegan, Outcome, Run
+from agentctl_shell.sessions.request import RunRequest
+from agentctl_shell.sessions.service import Sessions
 
 SIGNALS: dict[signal.Signals, CancelCause] = {
     signal.SIGINT: "sigint",
@@ -49,44 +46,42 @@ RecordFile = Annotated[
 
 
 class Foreground:
-    def __init__(self, environment: Environment, order: Order, style: Style, driver: Driver = Run) -> None:
-        self._environment, self._order, self._style = environment, order, style
-        self._signalled = asyncio.Event()
-        self._diversion, environment = ExitStack(), evolve(environment, divert_stdout=self._divert_stdout)
+    def __init__(self, sessions: Sessions, request: RunRequest, style: Style, **where: Any) -> None:
+        """`where` is passed on to `Sessions.start`."""
+        self._sessions, self._request, self._style = sessions, request, style
+        self._signalled, self._diversion = asyncio.Event(), ExitStack()
         self._outlet = Outlet(1, lambda: self._run.cancel("sigpipe"))
-        self._display = display = Display(self._outlet, style, environment.env)
-        self._run = driver(
-            evolve(environment, notify=display.tell, reviewer=environment.reviewer or display.reviewer()),
-            order,
-            display,
+        self._display = display = Display(self._outlet, style, sessions.environment.env)
+        environment = evolve(
+            sessions.environment,
+            notify=lambda line: display.tell(rendered(line, request.options)),
+            reviewer=display.reviewer(on_no_answer=lambda: self._run.cancel("shutdown")),
+            divert_stdout=self._divert_stdout,
         )
+        self._run: Run[Outcome] = sessions.start(request, display, on_load=self._open, environment=environment, **where)
         self.outcome: Outcome | None = None
 
-    async def go(self) -> int:
+    async def show(self) -> int:
         """Returns the exit code."""
         on_signals(self._on_signal)
         try:
-            await self._open_display()
-            outcome = self.outcome = await self._run.go()
+            outcome = self.outcome = await self._run.outcome()
             self._report(outcome)
         except NeverBegan as cancelled:
             return SIGNAL_EXIT_CODES.get(cancelled.cause, EXIT_CODES["cancelled"])
         finally:
             self._display.close()
             self._diversion.close()
-            is_drained = await self._drain()
-            await self._display.drain_stderr(LAST_WORDS_S if self._signalled.is_set() else STALLED_STDERR_S)
+            is_drained = await self._unless_signalled(self._outlet.drain())
+            await self._unless_signalled(self._display.drain_stderr())
         return self._exit_code(outcome.finished, is_drained)
 
-    async def _open_display(self) -> None:
-        environment, order = self._environment, self._order
-        state, is_structured = State(), "output_schema" in order.given
-        is_drawn = not self._style.json and (os.isatty(1) or (os.isatty(2) and not self._style.quiet))
-        if is_drawn:  # only a terminal's view needs the session's past
-            with suppress(AgentctlError):  # the run will report it
-                state = await _stored_state(environment, order.session)
-                is_structured = _options(environment, order, state).output_schema is not None
-        self._display.open(structured=is_structured, with_prompt=order.message is None)
+    def _open(self, state: State) -> None:
+        request, is_structured = self._request, "output_schema" in self._request.options
+        if not self._style.json and os.isatty(1):  # Only there could an answer be shown before it is validated.
+            with suppress(AgentctlError):  # The run will report it.
+                is_structured = self._sessions.options(request, state).output_schema is not None
+        self._display.open(structured=is_structured, with_prompt=request.message is None)
         self._display.recall({call.id: call.input for agent in state.agents.values() for call in agent.calls})
 
     def _divert_stdout(self) -> None:
@@ -107,18 +102,24 @@ class Foreground:
 
     def _report(self, outcome: Outcome) -> None:
         finished, text = outcome.finished, outcome.finished["text"]
-        is_completed, options = finished["status"] == "completed", store_option(self._order.given)
-        resumable = self._environment.store.durable and not self._style.chat
+        is_completed, options = finished["status"] == "completed", self._request.options
+        resumable = self._sessions.environment.store.durable and not self._style.chat
         if is_completed and resumable:
-            self._display.hint(f"To go on: {resume_command(finished['session'], options)} MESSAGE")
+            self._display.hint(
+                rendered(Notice("", Hint("To go on", "resume", finished["session"], "MESSAGE")), options)
+            )
         if is_completed or (finished["status"] == "limit" and text and outcome.state.settings.output_schema is None):
             self._display.answer(text)
         is_announced = not (self._style.json or self._style.quiet)
-        if lines := explain(finished, outcome.state, options=options, resumable=resumable, announced=is_announced):
+        if is_completed:
+            return
+        finding = shlex.join(store_options(options))
+        if lines := explain(finished, outcome.state, options=finding, resumable=resumable, announced=is_announced):
             self._display.tell("\n".join(lines))
 
-    async def _drain(self) -> bool:
-        draining, signalled = asyncio.create_task(self._outlet.drain()), asyncio.create_task(self._signalled.wait())
+    async def _unless_signalled(self, drain: Coroutine[Any, Any, None]) -> bool:
+        """Wait for a reader for as long as it takes, but not long after a signal. Returns whether it took all."""
+        draining, signalled = asyncio.create_task(drain), asyncio.create_task(self._signalled.wait())
         await asyncio.wait((draining, signalled), return_when=asyncio.FIRST_COMPLETED)
         signalled.cancel()
         with suppress(TimeoutError):
@@ -140,35 +141,3 @@ def on_signals(handler: Callable[[CancelCause], None]) -> None:
     for number, cause in SIGNALS.items():
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup means it
             asyncio.get_running_loop().add_signal_handler(number, handler, cause)
-
-
-async def options_of(environment: Environment, order: Order) -> Options:
-    """Those that the order will run with. The run itself gives the notices."""
-    return _options(environment, order, await _stored_state(environment, order.session))
-
-
-async def _stored_state(environment: Environment, session: str) -> State:
-    with suppress(UnknownSession):
-        return (await load(environment.store, session)).state
-    return State()
-
-
-def _options(environment: Environment, order: Order, state: State) -> Options:
-    remembered = state.settings.options
-    return load_options(
-        order.given, env=environment.env, cwd=environment.cwd, notify=lambda _: None, remembered=remembered
-    )
-
-
-def store_option(given: Mapping[str, Any]) -> str:
-    """What the next command needs to find the session."""
-    return f"--store {shlex.quote(without_credentials(given['store']))}" if given.get("store") else ""
-
-
-def without_credentials(url: str) -> str:
-    scheme, separator, rest = url.partition("://")
-    return scheme + separator + rest.rpartition("@")[2] if separator else url
-
-
-async def present(environment: Environment, order: Order, style: Style, driver: Driver | None = None) -> int:
-    return await Foreground(environment, order, style, driver or await driver_for(environment, order)).go()

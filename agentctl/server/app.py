@@ -57,7 +57,7 @@ def application(name: str, tasks: Tasks) -> Starlette:
 
     async def get_blob(request: Request) -> Response:
         try:
-            data = await tasks.store.get_blob(str(tasks.name(request.path_params["id"])), request.path_params["digest"])
+            data = await tasks.sessions.blob(str(tasks.name(request.path_params["id"])), request.path_params["digest"])
         except StoreError:
             return refusal(404, "The task has no such blob, or it can't be read.")
         return Response(data, media_type="application/octet-stream", headers={"x-content-type-options": "nosniff"})

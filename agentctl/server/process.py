@@ -15,8 +15,8 @@ from agentctl.server.a2a.tasks import Tasks
 from agentctl.server.app import application
 from agentctl.server.auth import Authenticator
 from agentctl_shell.config import load_options
-from agentctl_shell.environment import Environment
 from agentctl_shell.errors import UsageError
+from agentctl_shell.sessions.service import Sessions
 
 LOOPBACK = "127.0.0.1"
 SPARE_CONNECTIONS = 1024  # beside one for each run
@@ -31,7 +31,7 @@ class _Server(uvicorn.Server):
 
 
 async def serve(
-    environment: Environment,
+    sessions: Sessions,
     given: Mapping[str, Any],
     *,
     port: int,
@@ -40,11 +40,12 @@ async def serve(
     max_runs: int,
     stop: asyncio.Event,
 ) -> None:
+    environment = sessions.environment
     options = load_options(given, env=environment.env, cwd=environment.cwd, notify=environment.notify)
     if options.ephemeral:
         raise UsageError("A server keeps its tasks in journals, so it can't be ephemeral. Remove that setting.")
     with _listen(port) as listener:
-        tasks = Tasks(environment, options, await skills_of(environment, given, options), name, max_runs)
+        tasks = Tasks(sessions, options, await skills_of(environment, given, options), name, max_runs)
         unfinished = await tasks.open()
         _allow_open_files(max_runs * FILES_PER_RUN + SPARE_CONNECTIONS)
         # What these log is a client's mistake, which the client is told of, and may quote what it sent.

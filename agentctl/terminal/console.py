@@ -19,6 +19,16 @@ def tell(line: str) -> None:
             print(printable(line), file=sys.stderr, flush=True)
 
 
+def occupy_closed_streams() -> None:
+    """Or the next file to be opened, such as a journal, would get the number of a stream and all that is printed."""
+    # Writing to a stdout that was closed still fails, so that a lost answer is no success.
+    for descriptor, mode in enumerate((os.O_RDONLY, os.O_RDONLY, os.O_WRONLY)):
+        try:
+            os.fstat(descriptor)
+        except OSError:
+            os.set_inheritable(os.open(os.devnull, mode), True)
+
+
 def divert_prints() -> None:
     """For good, since a tool's thread may outlive its run. Our own output never goes through `sys.stdout`."""
     sys.stdout = sys.stderr

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, nullcontext, suppress
 from functools import partial
 from typing import TYPE_CHECKING
@@ -17,14 +17,13 @@ from agentctl.views.text.escape import loggable, printable
 from agentctl.views.text.progress import log_lines
 from agentctl_core.effects import Ask
 from agentctl_core.util.json import Json
-from agentctl_shell.ports import Decision, Reviewer
-from agentctl_shell.runtime.runner import Listener
+from agentctl_shell.ports import Decision, Listener, Reviewer
 
 if TYPE_CHECKING:
     from agentctl.terminal.screen import Screen, Write
 
 
-STALLED_STDERR_S = 2  # how long a finished run waits for a reader of stderr
+STALLED_STDERR_S = 2  # how long a finished run waits for a reader of mere progress
 
 
 @frozen
@@ -44,14 +43,13 @@ class Display:
 
     def __init__(self, stdout: Outlet, style: Style, env: Mapping[str, str]) -> None:
         self._stdout, self._style, self._env = stdout, style, env
-        # Had stderr been closed at the start, its number would by now be that of another file.
         self._is_shared = bool(sys.stderr) and are_one_place(1, 2)
         self._stderr = stdout if self._is_shared else Outlet(2, lambda: None) if sys.stderr else None
         self._listeners: list[Listener] = []
         self._screens: dict[int, Screen] = {}
         self._stack, self._terminal_modes = ExitStack(), ExitStack()
         self._one_question = asyncio.Lock()
-        self._streams_answer = False
+        self._streams_answer = self._has_told = False
 
     def open(self, *, structured: bool = False, with_prompt: bool = True, speed: float = 1) -> None:
         """A `structured` answer is not streamed: it counts only once it has been validated."""
@@ -125,6 +123,7 @@ class Display:
             self._print((printable(text) if self._stdout.is_terminal else text) + "\n")
 
     def tell(self, text: str) -> None:
+        self._has_told = True
         if screen := self._screens.get(2):
             screen.note(text)
         else:
@@ -143,12 +142,14 @@ class Display:
     def restore_terminal(self) -> None:
         self._terminal_modes.close()
 
-    async def drain_stderr(self, seconds: float) -> None:
+    async def drain_stderr(self) -> None:
+        """Progress may be lost to a slow reader, but never an error or a notice."""
         if self._stderr and not self._is_shared:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._stderr.drain(), seconds)
+                await asyncio.wait_for(self._stderr.drain(), None if self._has_told else STALLED_STDERR_S)
 
-    def reviewer(self) -> Reviewer | None:
+    def reviewer(self, on_no_answer: Callable[[], None]) -> Reviewer | None:
+        """If the keyboard's input ends at a question, `on_no_answer` must stop the run."""
         if not self._stderr or not os.isatty(2):
             return None
         from agentctl.terminal.keyboard import open_keyboard
@@ -156,9 +157,9 @@ class Display:
         if (keyboard := open_keyboard()) is None:
             return None
         self._stack.callback(os.close, keyboard)
-        return partial(self._ask, keyboard, self._stderr)
+        return partial(self._ask, keyboard, self._stderr, on_no_answer)
 
-    async def _ask(self, keyboard: int, stderr: Outlet, ask: Ask) -> Decision:
+    async def _ask(self, keyboard: int, stderr: Outlet, on_no_answer: Callable[[], None], ask: Ask) -> Decision:
         from agentctl.terminal.review_prompt import Asker
 
         asker = Asker(
@@ -167,4 +168,9 @@ class Display:
         async with self._one_question:  # one that was withdrawn must have left before the next is put
             screen = self._screens.get(2)
             with screen.held(ask.call_id) if screen else nullcontext():
-                return await asker(ask)
+                decision = await asker(ask)
+        if decision:
+            return decision
+        on_no_answer()
+        withdrawn: asyncio.Future[Decision] = asyncio.get_running_loop().create_future()
+        return await withdrawn  # Nobody has decided, so nothing is recorded.

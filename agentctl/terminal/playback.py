@@ -4,14 +4,16 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from functools import reduce
 
 import typer
 
 from agentctl.terminal.console import CLOSED_PIPE
-from agentctl.terminal.display import STALLED_STDERR_S, Display, Style
+from agentctl.terminal.display import Display, Style
 from agentctl.terminal.stdout import Outlet
 from agentctl.views.report.steps import moment
 from agentctl.views.text.next_steps import cause
+from agentctl_core.events import is_run_open
 from agentctl_core.util.json import Json
 from agentctl_shell.errors import UsageError
 
@@ -43,7 +45,7 @@ async def player(speed: float, *, json: bool) -> AsyncIterator[Play]:
         if stdout.error:
             raise typer.Exit(CLOSED_PIPE)
         finished = events[-1] if events[-1]["type"] == "run_finished" else None
-        is_running = not finished and (is_running or "run_started" in types)
+        is_running = reduce(is_run_open, events, is_running)
         if finished and not json and (why := cause(finished)):
             display.tell(why)
 
@@ -55,4 +57,4 @@ async def player(speed: float, *, json: bool) -> AsyncIterator[Play]:
     if finished and finished["status"] == "completed":
         display.answer(finished["text"])
     await stdout.drain()
-    await display.drain_stderr(STALLED_STDERR_S)
+    await display.drain_stderr()

@@ -9,11 +9,12 @@ from attrs import evolve
 from temporalio.worker import Worker
 
 from agentctl.worker.activity import Activities
-from agentctl_shell.config.table import OPTIONS
-from agentctl_shell.environment import Environment
+from agentctl_shell.config.options import OPTIONS
 from agentctl_shell.errors import AgentctlError, Unavailable
+from agentctl_shell.ports import Environment
 from agentctl_shell.sessions.remote.client import connect
 from agentctl_shell.sessions.remote.workflow import OrderWorkflow
+from agentctl_shell.sessions.service import Sessions
 from agentctl_shell.sessions.submissions import Route
 
 SWEEP_S = 3600
@@ -29,28 +30,29 @@ def _without_options(environment: Environment) -> Environment:
 
 
 async def work(
-    environment: Environment,
+    sessions: Sessions,
     given: Mapping[str, str | None],
     route: Route,
     *,
-    sessions: int,
+    max_sessions: int,
     grace_s: float,
     stop: asyncio.Event,
 ) -> None:
     """`given` names the store, so that its password is known to the redactor."""
-    await environment.store.is_held("probe")  # a store that is out of reach is an error now, not in every job
+    environment = sessions.environment
+    await sessions.is_live("probe")  # a store that is out of reach is an error now, not in every job
     client = await connect(route, environment.env, warns=True)
     worker = Worker(
         client,
         task_queue=route.task_queue,
         workflows=[OrderWorkflow],
-        activities=[Activities(_without_options(environment), given, grace_s).advance],
-        max_concurrent_activities=sessions,
+        activities=[Activities(Sessions(_without_options(environment)), given, grace_s).carry_out],
+        max_concurrent_activities=max_sessions,
         max_cached_workflows=0,  # histories are short, and a cached one would wait for a worker that has died
         max_heartbeat_throttle_interval=timedelta(seconds=1),
     )
     environment.notify(
-        f"Working on the queue {route.task_queue} of {route.address}, up to {sessions} sessions at once."
+        f"Working on the queue {route.task_queue} of {route.address}, up to {max_sessions} sessions at once."
     )
     running, stopped = asyncio.create_task(worker.run()), asyncio.create_task(stop.wait())
     sweeping = asyncio.create_task(_sweep(environment))

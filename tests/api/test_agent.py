@@ -9,6 +9,7 @@ from typing import Literal
 import pytest
 
 from agentctl import Agent, AgentctlError, SessionBusy, ToolContext, UsageError, tool
+from agentctl_shell.tools.python.schema import schema_of
 from support.model import Rejection, say, tool_results, use, words
 from support.programs import PNG, completions, in_a_loop
 
@@ -68,11 +69,12 @@ def test_only_true_from_on_review_approves(model, user, answer, content):
     assert ("too risky" in tool_results(model.requests[-1])[0]) == (answer == "too risky")
 
 
-def test_an_on_review_that_raises_cancels_the_run(model, user):
+def test_an_on_review_that_raises_leaves_the_call_waiting(model, user):
     model.will(use(WRITE), say("done"))
     with pytest.raises(ZeroDivisionError):
         Agent(on_review=lambda review: 1 / 0).run_sync("write", id="s")
-    assert (user("events", "s").last["status"], user.read("a.txt")) == ("cancelled", "")
+    assert (user("events", "s").last["status"], user.read("a.txt")) == ("paused", "")
+    assert user("approve", "s").code == 0 and user.read("a.txt")
 
 
 @in_a_loop
@@ -124,8 +126,15 @@ def test_a_structured_answer_is_parsed(model):
     assert Agent(output_schema=list[Triage]).run_sync("sort").output == [Triage("low", 1)]
 
 
-def test_an_answer_that_cannot_be_built_names_its_session(model):
+def test_an_answer_that_its_type_refuses_goes_back_to_the_model(model):
+    model.will(say('["soon"]'), say('["2026-03-31"]'))
+    assert Agent(output_schema=list[date]).run_sync("when").output == [date(2026, 3, 31)]
+    assert len(model.requests) == 2
+
+
+def test_a_stored_answer_that_cannot_be_built_names_its_session(model):
     model.will(say('["soon"]'))
+    Agent(output_schema=schema_of(list[date], "output_schema")).run_sync("when", id="s")
     with pytest.raises(ValueError, match=r"(?s)soon.*Session 's' completed"):
         Agent(output_schema=list[date]).run_sync("when", id="s")
 

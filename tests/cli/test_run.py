@@ -127,8 +127,8 @@ def test_an_answer_that_cannot_be_written_is_no_success(user):
 
 def test_a_repeated_id_prints_the_stored_answer(user, model):
     first = user("run", "--json", "--id", "s", "Go.", input=b"context")
-    again = user("run", "--json", "--id", "s", "Go.", input=b"other context")
-    assert again.events() == [first.last] and "other piped context" in again.err and len(model.requests) == 1
+    again = user("run", "--json", "--id", "s", "Go.", input=b"context")
+    assert again.events() == [first.last] and first.last["ts"] in again.err and len(model.requests) == 1
     assert user("run", "--id", "s", "Stop.").code == user("run", "--id", "s", "-C", user.folder, "Go.").code == 2
 
 

@@ -277,7 +277,7 @@ def test_a_reader_that_falls_behind_is_let_go():
 )
 def test_what_is_unclear_decides_nothing(part):
     with pytest.raises(UsageError, match="awaits a decision"):
-        messages.ruling({"parts": [part]})
+        messages.decision("s", {"parts": [part]})
 
 
 @pytest.mark.service
@@ -322,7 +322,7 @@ def test_a_restarted_server_has_its_own_rules_and_another_server_its_own_tasks(u
 
 @pytest.mark.service
 def test_a_decision_is_taken_while_the_pause_is_still_being_synced(user, model):
-    source = "import os, time\nfrom agentctl import tool\nos.fdatasync = lambda _: time.sleep(0.5)\n"
+    source = "import os, time\nfrom agentctl import tool\nos.fsync = lambda _: time.sleep(0.5)\n"
     server = Server(user, "--tools-from", user.write("t.py", source + "@tool\ndef send() -> str:\n    return 'ok'\n"))
     model.will(use(("send", {})), say("Done."))
     task = server.wait(server.send("Go.", wait=False), "INPUT_REQUIRED")

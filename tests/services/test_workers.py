@@ -7,10 +7,10 @@ import socket
 import pytest
 from temporalio.client import Client
 
-from agentctl_shell.environment import Environment
-from agentctl_shell.sessions import submissions
+from agentctl_shell.ports import Environment
+from agentctl_shell.sessions import local, submissions
 from agentctl_shell.sessions.catalog import list_sessions
-from agentctl_shell.sessions.local import Run
+from agentctl_shell.sessions.handle import Caller
 from support import services
 from support.fleet import follow_script
 from support.model import Rejection, say, use
@@ -182,8 +182,9 @@ def test_an_untrusted_project_gains_nothing(user, model, fleet):
 def test_a_worker_that_died_after_the_last_event_leaves_nothing_undone(user, model, fleet):
     async def die_before_reporting(store):
         lease = await store.acquire("s")
-        order = (await submissions.read(store, "s")).order({})
-        await Run(Environment(store, user.env, user.workspace, print), order, lambda _: None).go(lease)
+        environment = Environment(store, user.env, user.workspace, print)
+        request = (await submissions.read(store, "s")).request({})
+        await local.LocalRun(environment, request, Caller(), await local.read(environment, "s", lease)).outcome()
         await lease.describe({"status": "running"})
         await lease.release()
 
@@ -193,7 +194,6 @@ def test_a_worker_that_died_after_the_last_event_leaves_nothing_undone(user, mod
     model.will(use(("create_artifact", {"name": "a.txt", "text": "kept"})), say("Done."))
     assert user("submit", "--id", "s", "--output-dir", "out", "Go").code == 0
     with_store(user.env["AGENTCTL_STORE"], user.state, die_before_reporting)
-    (user.workspace / "out" / "a.txt").unlink()
     fleet.start()
     assert until(lambda: with_store(user.env["AGENTCTL_STORE"], user.state, summary), 60)["status"] == "completed"
     assert (user.read("out/a.txt"), len(model.requests)) == ("kept", 2)

@@ -2,10 +2,10 @@
 
 import subprocess
 
-from agentctl_shell.environment import Environment
+from agentctl_shell.ports import Environment
 from agentctl_shell.sessions.remote.client import connect
-from agentctl_shell.sessions.remote.run import submit
-from agentctl_shell.sessions.request import Order
+from agentctl_shell.sessions.remote.submit import submit
+from agentctl_shell.sessions.request import StartRequest, UserMessage
 from agentctl_shell.sessions.submissions import Route
 from support.model import say, tool_results, use
 from support.user import BIN, until
@@ -57,7 +57,7 @@ async def submit_all(user, store, prompts, **given):
     )
     client = await connect(route, user.env)
     for session, prompt in prompts.items():
-        await submit(environment, Order(session, given, True, prompt), route, 3600, client)
+        await submit(environment, StartRequest(session, UserMessage(prompt), options=given), route, 3600, client)
 
 
 async def count_ended(store):

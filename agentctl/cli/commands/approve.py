@@ -1,28 +1,21 @@
-"""`approve` and `deny`."""
+"""`agentctl approve`."""
 
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
 import typer
-from attrs import evolve
 
-from agentctl.cli.context import Given, SessionId, with_environment
-from agentctl.cli.foreground import CoalesceMs, JsonFlag, QuietFlag, RecordFile, Style, present
+from agentctl.cli.context import Given, SessionId, has_run_options, with_sessions
+from agentctl.cli.foreground import CoalesceMs, Foreground, JsonFlag, QuietFlag, RecordFile, Style
 from agentctl.cli.options import with_run_options
 from agentctl.terminal.console import tell
-from agentctl_shell.environment import Environment
-from agentctl_shell.errors import SessionBusy, UsageError
-from agentctl_shell.sessions.control import record_ruling
-from agentctl_shell.sessions.request import Order, Ruling
+from agentctl_shell.errors import Hint, Notice, SessionBusy, UsageError
+from agentctl_shell.sessions.request import DecideRequest, ResumeRequest
+from agentctl_shell.sessions.service import Sessions
 
 
-def _run_options(given: Given) -> set[str]:
-    """Those beyond what it takes to find the session."""
-    return given.keys() - {"store", "config"}
-
-
-def _command(approved: bool, summary: str) -> Callable[..., None]:
+def decision_command(approved: bool, summary: str) -> Callable[..., None]:
     def decide(
         session: SessionId,
         calls: Annotated[
@@ -44,33 +37,33 @@ def _command(approved: bool, summary: str) -> Callable[..., None]:
         record: RecordFile = None,
         given: Given,
     ) -> None:
-        if not resume and (record or _run_options(given)):
+        if not resume and (record or has_run_options(given)):
             raise UsageError("--no-resume takes no options of a run. Give them to `agentctl resume`.")
-        ruling = Ruling(approved, calls or (), every, reason)
-        order = Order(session, given, ruling=ruling, record=Path(record) if record else None)
+        path = Path(record) if record else None
+        request = DecideRequest(session, approved, calls or (), every, reason, options=given, record=path)
         style = Style(json, coalesce, quiet) if resume else None
-        raise typer.Exit(with_environment(given, lambda environment: _decide(environment, order, ruling, style)))
+        raise typer.Exit(with_sessions(given, lambda sessions: _decide(sessions, request, style)))
 
     decide.__doc__ = summary
     return with_run_options(without=("ephemeral",))(decide)
 
 
-async def _decide(environment: Environment, order: Order, ruling: Ruling, style: Style | None) -> int:
+async def _decide(sessions: Sessions, request: DecideRequest, style: Style | None) -> int:
     """Without a style, only record."""
+    session = request.session
     if style:
         try:
-            return await present(environment, order, style)
+            return await Foreground(sessions, request, style).show()
         except SessionBusy:
-            if order.record or _run_options(order.given):
-                raise  # the holder would go on without them, and one may be a rule
-    if await record_ruling(environment, order.session, ruling) == "delivered":
-        tell(f"The decision went to the process that is running {order.session}.")
+            if request.record or has_run_options(request.options):
+                raise  # The holder would go on without them, and one may be a rule.
+    if await sessions.decide(request):
+        tell(f"The decision went to the process that is running {session}.")
     elif style:
-        return await present(environment, evolve(order, ruling=None), style)
+        return await Foreground(sessions, ResumeRequest(session, options=request.options), style).show()
     else:
-        tell(f"Recorded. To go on: agentctl resume {order.session}")
+        sessions.environment.notify(Notice("Recorded.", Hint("To go on", "resume", session)))
     return 0
 
 
-approve = _command(True, "Let waiting calls run, and continue the session.")
-deny = _command(False, "Refuse waiting calls, and continue the session.")
+approve = decision_command(True, "Let waiting calls run, and continue the session.")

@@ -1,4 +1,4 @@
-"""`artifacts`."""
+"""`agentctl artifacts`."""
 
 import os
 from pathlib import Path
@@ -6,16 +6,15 @@ from typing import Annotated
 
 import typer
 
-from agentctl.cli.context import Given, SessionId, with_environment, with_store_options
+from agentctl.cli.context import Given, SessionId, with_sessions, with_store_options
 from agentctl.terminal.console import put
 from agentctl.views.formats import jsonl
 from agentctl.views.text.escape import one_line, printable
 from agentctl_core.state.artifacts import find, fold
 from agentctl_core.util.json import Json
 from agentctl_shell.config import output_folder, validators
-from agentctl_shell.environment import Environment
 from agentctl_shell.errors import UsageError
-from agentctl_shell.sessions.artifacts import content, save, updates
+from agentctl_shell.sessions.service import Sessions
 
 
 @with_store_options
@@ -32,20 +31,20 @@ def artifacts(
     if version and name is None:
         raise UsageError("--version needs an artifact's name.")
 
-    async def fetch(environment: Environment) -> None:
-        chosen = _choose(await updates(environment.store, session), name, version)
+    async def fetch(sessions: Sessions) -> None:
+        chosen = _choose(await sessions.artifact_updates(session), name, version)
         if output_dir is not None:
             folder = output_folder(Path(os.path.expanduser(validators.path(output_dir, "--output-dir"))))
-            put("".join(f"{path}\n" for path in await save(environment.store, session, chosen, folder)))
+            put("".join(f"{path}\n" for path in await sessions.save_artifacts(session, chosen, folder)))
         elif json:
             put(jsonl.encode(chosen))
         elif name is None:
             put("".join(map(_row, chosen)))
         else:
-            async for data in content(environment.store, session, chosen[0]):
+            async for data in sessions.artifact_content(session, chosen[0]):
                 put(printable(data.decode(errors="replace")) if os.isatty(1) else data)
 
-    with_environment(given, fetch)
+    with_sessions(given, fetch)
 
 
 def _choose(updates: list[Json], name: str | None, version: int | None) -> list[Json]:

@@ -1,18 +1,15 @@
-"""`events` and `export`."""
+"""`agentctl events`."""
 
 from typing import Annotated, Literal
 
 import typer
 
-from agentctl.cli.context import Given, SessionId, with_environment, with_store_options
+from agentctl.cli.context import Given, SessionId, with_sessions, with_store_options
 from agentctl.server.a2a import task_ids
 from agentctl.terminal.console import put
 from agentctl.views.formats import jsonl, sse
 from agentctl.views.formats.a2a import TaskView
-from agentctl_shell.environment import Environment
-from agentctl_shell.runtime.fixtures import FixtureWriter
-from agentctl_shell.runtime.journal import JournalReader
-from agentctl_shell.sessions.events import stored_events
+from agentctl_shell.sessions.service import Sessions
 
 
 @with_store_options
@@ -29,16 +26,16 @@ def events(
 ) -> None:
     """Print a session's stored events."""
 
-    async def print_events(environment: Environment) -> None:
+    async def print_events(sessions: Sessions) -> None:
         encode = sse.encode if format == "sse" else jsonl.encode
-        async for event in stored_events(environment.store, session, after=after, follow=follow):
+        async for event in sessions.events(session, after=after, follow=follow):
             if depth == "tree" or "lineage" not in event:
                 put(encode([event]))
 
-    async def print_task(environment: Environment) -> None:
+    async def print_task(sessions: Sessions) -> None:
         name = task_ids.parse(session)
         view, has_begun = TaskView(session, name.context if name else session), False
-        async for event in stored_events(environment.store, session, follow=follow):
+        async for event in sessions.events(session, follow=follow):
             if event["seq"] > after and not has_begun:
                 put(jsonl.encode([{"task": view.task()}]))
                 has_begun = True
@@ -46,16 +43,4 @@ def events(
             if has_begun:
                 put(jsonl.encode([{"task": view.task()}] if event["type"] == "session_forked" else items))
 
-    with_environment(given, print_task if format == "a2a" else print_events)
-
-
-@with_store_options
-def export(session: SessionId, *, given: Given) -> None:
-    """Print a session as a fixture, for `replay`."""
-
-    async def print_fixture(environment: Environment) -> None:
-        async for _ in await JournalReader.open(environment.store, session):
-            pass  # half a fixture would look like a whole one, so damage must show before the first line
-        await FixtureWriter(session, put).add_stored(environment.store, session)
-
-    with_environment(given, print_fixture)
+    with_sessions(given, print_task if format == "a2a" else print_events)

@@ -1,26 +1,26 @@
-"""`fork`."""
+"""`agentctl fork`."""
 
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from agentctl.cli.context import Given, SessionId, with_environment
-from agentctl.cli.foreground import CoalesceMs, JsonFlag, QuietFlag, RecordFile, Style, present
+from agentctl.cli.context import Given, SessionId, has_run_options, with_sessions
+from agentctl.cli.foreground import CoalesceMs, Foreground, JsonFlag, QuietFlag, RecordFile, Style
+from agentctl.cli.message import later_message
 from agentctl.cli.options import with_run_options
 from agentctl.terminal.console import put, tell
-from agentctl_shell.environment import Environment, new_session_id
 from agentctl_shell.errors import UsageError
-from agentctl_shell.sessions.fork import fork as fork_session
-from agentctl_shell.sessions.fork import rehearse
-from agentctl_shell.sessions.request import Order, check_message
+from agentctl_shell.sessions.request import ResumeRequest, session_id
+from agentctl_shell.sessions.service import Sessions
 
 
 @with_run_options(without=("ephemeral",))
 def fork(
     parent: SessionId,
-    message: Annotated[str | None, typer.Argument(metavar="[MESSAGE]", help="What to say at that point.")] = None,
+    message: Annotated[
+        str | None, typer.Argument(metavar="[MESSAGE]", help="What to say at that point; - is stdin.")
+    ] = None,
     *,
     at: Annotated[int, typer.Option(metavar="SEQ", min=1, help="The last event to keep.", show_default=False)],
     session: Annotated[str | None, typer.Option("--id", metavar="ID", help="Name the new session.")] = None,
@@ -32,21 +32,18 @@ def fork(
     given: Given,
 ) -> None:
     """Start a new session from an earlier point of another."""
-    if not resume and (message is not None or record or given.keys() - {"store", "config"}):
+    if not resume and (message is not None or record or has_run_options(given)):
         raise UsageError("--no-resume takes no message and no options of a run. Give them to `agentctl resume`.")
-    named = new_session_id() if session is None else session
-    text = None if message is None else check_message(message)
-    order = Order(named, given, message=text, record=Path(record) if record else None)
+    named = session_id(session)
+    request = ResumeRequest(named, later_message(message), options=given, record=Path(record) if record else None)
 
-    async def fork_and_go_on(environment: Environment) -> int:
-        await fork_session(
-            environment.store, parent, at, named, partial(rehearse, environment, order) if resume else None
-        )
+    async def fork_and_go_on(sessions: Sessions) -> int:
+        await sessions.fork(parent, at, named, then=request if resume else None)
         if not resume:
             put(f"{named}\n")
             return 0
         if not quiet:
             tell(f"Forked {parent} as {named}.")
-        return await present(environment, order, Style(json, coalesce, quiet))
+        return await Foreground(sessions, request, Style(json, coalesce, quiet)).show()
 
-    raise typer.Exit(with_environment(given, fork_and_go_on))
+    raise typer.Exit(with_sessions(given, fork_and_go_on))

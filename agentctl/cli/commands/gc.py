@@ -1,15 +1,15 @@
-"""`gc`."""
+"""`agentctl gc`."""
 
 import re
 from typing import Annotated
 
 import typer
 
-from agentctl.cli.context import Given, with_environment, with_store_options
+from agentctl.cli.context import Given, with_sessions, with_store_options
 from agentctl.terminal.console import put, tell
-from agentctl_shell.environment import Environment, now
+from agentctl_shell.clock import now
 from agentctl_shell.errors import UsageError
-from agentctl_shell.sessions.catalog import collect_garbage
+from agentctl_shell.sessions.service import Sessions
 
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
@@ -33,11 +33,11 @@ def gc(
     """Remove old sessions, and print their ids. A session that is running is never removed."""
     before = now() - age_in_ms(older_than)
 
-    async def remove(environment: Environment) -> None:
+    async def remove(sessions: Sessions) -> None:
         count = 0
-        async for summary in collect_garbage(environment.store, before, paused=include_paused, dry_run=dry_run):
+        async for summary in sessions.gc(before, paused=include_paused, dry_run=dry_run):
             put(f"{summary['session']}\n")
             count += 1
         tell(f"{'Would remove' if dry_run else 'Removed'} {count} session{'s' * (count != 1)}.")
 
-    with_environment(given, remove)
+    with_sessions(given, remove)

@@ -1,4 +1,4 @@
-"""`schema`."""
+"""`agentctl schema`."""
 
 import json
 

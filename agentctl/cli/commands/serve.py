@@ -1,4 +1,4 @@
-"""`serve`."""
+"""`agentctl serve`."""
 
 import os
 import re
@@ -7,10 +7,10 @@ from typing import Annotated
 import typer
 from attrs import evolve
 
-from agentctl.cli.context import Given, stop_on_signal, with_environment
+from agentctl.cli.context import Given, stop_on_signal, with_sessions
 from agentctl.cli.options import with_run_options
-from agentctl_shell.environment import Environment
 from agentctl_shell.errors import UsageError, import_extra
+from agentctl_shell.sessions.service import Sessions
 
 TOKEN_VARIABLE = "AGENTCTL_SERVE_TOKEN"
 MIN_TOKEN_CHARS = 8  # the shortest that is redacted
@@ -42,11 +42,13 @@ def serve(
         )
     token = chosen or os.urandom(24).hex()
 
-    async def serve_until_signal(environment: Environment) -> None:
-        stop = stop_on_signal()
+    async def serve_until_signal(sessions: Sessions) -> None:
+        environment, stop = sessions.environment, stop_on_signal()
         if not chosen:
             environment.notify(f"Bearer token: {token}")
         environment = evolve(environment, env={**environment.env, TOKEN_VARIABLE: token})  # for the redactor
-        await process.serve(environment, given, port=port, name=name, token=token, max_runs=max_runs, stop=stop)
+        await process.serve(
+            Sessions(environment), given, port=port, name=name, token=token, max_runs=max_runs, stop=stop
+        )
 
-    with_environment(given, serve_until_signal)
+    with_sessions(given, serve_until_signal)

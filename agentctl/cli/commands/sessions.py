@@ -1,4 +1,4 @@
-"""`sessions`."""
+"""`agentctl sessions`."""
 
 import os
 from typing import Annotated
@@ -6,16 +6,16 @@ from typing import Annotated
 import typer
 
 from agentctl.cli.commands.gc import age_in_ms
-from agentctl.cli.context import Given, with_environment, with_store_options, working_folder
+from agentctl.cli.context import Given, with_sessions, with_store_options, working_folder
 from agentctl.terminal.console import put, tell
 from agentctl.terminal.tty import size_of
 from agentctl.views.formats import jsonl
 from agentctl.views.report.sessions import as_json, table
 from agentctl_core.decide.runs import EXIT_CODES
 from agentctl_core.util.json import Json
-from agentctl_shell.environment import now
+from agentctl_shell.clock import now
 from agentctl_shell.errors import UsageError
-from agentctl_shell.sessions.catalog import list_sessions
+from agentctl_shell.sessions.service import Sessions
 
 STATUSES = (*EXIT_CODES, "queued", "running", "interrupted", "damaged")
 ROWS_ON_A_TERMINAL = 30
@@ -52,7 +52,7 @@ def sessions(
         is_kind = summary["status"] in statuses and model.lower() in summary["model"].lower()
         return is_kind and summary["updated"] >= earliest and folder in (None, summary["workspace"])
 
-    found = list(filter(is_wanted, with_environment(given, lambda host: list_sessions(host.store))))
+    found = list(filter(is_wanted, with_sessions(given, Sessions.summaries)))
     if json:
         put(jsonl.encode([as_json(summary) for summary in found[: limit or None]]))
     elif not found:

@@ -1,4 +1,4 @@
-"""`show`."""
+"""`agentctl show`."""
 
 import shutil
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 from attrs import evolve
 
-from agentctl.cli.context import Given, with_environment, with_store_options
+from agentctl.cli.context import Given, with_sessions, with_store_options
 from agentctl.terminal.console import put, tell
 from agentctl.views.formats import jsonl
 from agentctl.views.report import plain_text, timeline
@@ -20,9 +20,9 @@ from agentctl_core.journal.format import Entry, numbered
 from agentctl_core.journal.restore import events_of
 from agentctl_core.state import State
 from agentctl_core.util.json import Json
-from agentctl_shell.environment import Environment
-from agentctl_shell.errors import AgentctlError, UsageError
+from agentctl_shell.errors import AgentctlError, Hint, UsageError
 from agentctl_shell.runtime.fixtures import Recording
+from agentctl_shell.sessions.service import Sessions
 
 WIDTHS = (40, 120)
 
@@ -41,15 +41,16 @@ def show(
     if html and json:
         raise UsageError("--html and --json are two forms of the same report. Give one.")
 
-    async def read(environment: Environment) -> tuple[str, list[Entry]]:
-        recording = Recording(name, environment.store)
+    async def read(sessions: Sessions) -> tuple[str, list[Entry]]:
+        recording = sessions.recording(name)
         entries = [evolve(entry, raw=None) async for entry in recording if entry.facts]
+        if not any(events_of(recording.session, entry) for entry in entries):
+            hint = None if recording.is_file else Hint("To learn why, or to wait", "resume", name)
+            raise UsageError(f"{name} has no events: no run of it has begun.", hint)
         return recording.session, entries
 
-    session, entries = with_environment(given, read)
+    session, entries = with_sessions(given, read)
     events = [event for entry in entries for event in events_of(session, entry)]
-    if not events:
-        raise UsageError(f"{name} has no events: no run of it has begun. `agentctl resume {name}` says why, or waits.")
     selected = None if at is None else _event_at(events, at, name)
     width = min(max(shutil.get_terminal_size((100, 24)).columns, WIDTHS[0]), WIDTHS[1])
     if html:

@@ -1,21 +1,18 @@
-"""`submit`."""
+"""`agentctl submit`."""
 
-from functools import partial
 from typing import Annotated
 
 import typer
 
-from agentctl.cli.commands.run import Images, NewId, PromptArgument, StdinFlag, load_images
 from agentctl.cli.commands.worker import DEFAULT_QUEUE, TaskQueue, Temporal, route_to
-from agentctl.cli.context import Given, with_environment
-from agentctl.cli.foreground import JsonFlag, QuietFlag, Style, present
+from agentctl.cli.context import Given, with_sessions
+from agentctl.cli.foreground import Foreground, JsonFlag, QuietFlag, Style
+from agentctl.cli.message import Images, NewId, PromptArgument, StdinFlag, first_message
 from agentctl.cli.options import with_run_options
 from agentctl.terminal.console import put
-from agentctl.terminal.stdin import prompt_and_context
-from agentctl_shell.environment import Environment, new_session_id
 from agentctl_shell.errors import UsageError
-from agentctl_shell.sessions.request import Order
-from agentctl_shell.stores.base import check_id
+from agentctl_shell.sessions.request import StartRequest, session_id
+from agentctl_shell.sessions.service import Sessions
 
 MAX_PROVIDER_WAIT_S = 86_400
 
@@ -44,17 +41,13 @@ def submit(
     if json and not wait:
         raise UsageError("--json needs --wait. Or submit without it, and read `agentctl events ID` later.")
     route = route_to(temporal, task_queue)
-    session, images = new_session_id() if session is None else check_id(session), load_images(image)
-    order = Order(session, given, True, *prompt_and_context(prompt, stdin), images)
-    from agentctl_shell.sessions.remote import client, run
+    request = StartRequest(session_id(session), first_message(prompt, stdin, image), options=given)
 
-    async def hand_over(environment: Environment) -> int:
+    async def send(sessions: Sessions) -> int:
         if wait:
-            return await present(
-                environment, order, Style(json, 0, quiet), partial(run.RemoteRun, route, provider_wait)
-            )
-        await run.submit(environment, order, route, provider_wait, await client.connect(route, environment.env))
-        put(f"{order.session}\n")
+            return await Foreground(sessions, request, Style(json, 0, quiet), workers=(route, provider_wait)).show()
+        await sessions.submit(request, route, provider_wait)
+        put(f"{request.session}\n")
         return 0
 
-    raise typer.Exit(with_environment(given, hand_over))
+    raise typer.Exit(with_sessions(given, send))

@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
-from agentctl.cli.context import Given, stop_on_signal, with_environment, with_store_options
+from agentctl.cli.context import Given, stop_on_signal, with_sessions, with_store_options
 from agentctl_shell.config import locate_store
-from agentctl_shell.environment import Environment
 from agentctl_shell.errors import UsageError, import_extra
+from agentctl_shell.sessions.service import Sessions
 from agentctl_shell.sessions.submissions import Route
 
 Temporal = Annotated[
@@ -39,12 +39,12 @@ def worker(
     ] = 25,
     given: Given,
 ) -> None:
-    """Carry out submitted runs. SIGTERM or Ctrl-C hands them on to other workers."""
+    """Carry out submitted runs. SIGTERM or Ctrl-C hands them over to other workers."""
     route = route_to(temporal, task_queue)
     from agentctl.worker.process import work
 
-    async def serve(environment: Environment) -> None:
-        store = {"store": locate_store(given, env=environment.env, cwd=environment.cwd)}
-        await work(environment, store, route, sessions=max_sessions, grace_s=grace, stop=stop_on_signal())
+    async def serve(sessions: Sessions) -> None:
+        store = {"store": locate_store(given, env=sessions.environment.env, cwd=sessions.environment.cwd)}
+        await work(sessions, store, route, max_sessions=max_sessions, grace_s=grace, stop=stop_on_signal())
 
-    with_environment(given, serve)
+    with_sessions(given, serve)

@@ -1,5 +1,6 @@
 """What a client's message says: a prompt, or a decision. Messages here are in the protocol's JSON."""
 
+import json
 import re
 from base64 import b64decode
 
@@ -7,7 +8,7 @@ from agentctl_core.messages import Image
 from agentctl_core.util.json import Json, dumps
 from agentctl_shell import images
 from agentctl_shell.errors import UsageError
-from agentctl_shell.sessions.request import Ruling, check_message
+from agentctl_shell.sessions.request import DecideRequest, check_text
 from agentctl_shell.tools.a2a.data import data_text
 
 _HOW_TO_DECIDE = (
@@ -37,12 +38,12 @@ def prompt(message: Json) -> tuple[str, tuple[Image, ...]]:
             texts.append(data_text(part["data"]) if "data" in part else part.get("text", ""))
     if len(pictures) > images.MAX_IMAGES:
         raise UsageError(f"One message takes up to {images.MAX_IMAGES} images.")
-    return check_message("\n\n".join(texts)), tuple(pictures)
+    return check_text("\n\n".join(texts)), tuple(pictures)
 
 
 def _decoded(data: bytes, name: str) -> str:
     try:
-        text = data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
+        text = data.decode(json.detect_encoding(data))
         if "\0" not in text:
             return text
     except UnicodeError:
@@ -50,22 +51,22 @@ def _decoded(data: bytes, name: str) -> str:
     raise UnsupportedPart(f"{name} is neither UTF-8 text nor a PNG, JPEG, GIF or WebP image. Convert it to one.")
 
 
-def ruling(message: Json) -> Ruling:
+def decision(session: str, message: Json) -> DecideRequest:
     """With no call ids it is about every waiting call, as with `--all`. Whatever is unclear decides nothing."""
     if data := [part["data"] for part in message["parts"] if "data" in part]:
-        return _from_data(data[0] if len(data) == 1 else None)
+        return _from_data(session, data[0] if len(data) == 1 else None)
     words, _, reason = " ".join(part.get("text", "") for part in message["parts"]).partition(": ")
     if not (found := re.fullmatch(r"(?is)\s*(approve|deny)(?:[.!]|\s+(.*))?\s*", words)):
         raise UsageError(_HOW_TO_DECIDE)
     calls = (found[2] or "").split()
-    return Ruling(found[1].lower() == "approve", calls, not calls, reason.strip())
+    return DecideRequest(session, found[1].lower() == "approve", calls, not calls, reason.strip())
 
 
-def _from_data(data: object) -> Ruling:
+def _from_data(session: str, data: object) -> DecideRequest:
     if isinstance(data, dict) and data.keys() <= {"decision", "call_ids", "reason"}:
         calls, reason = data.get("call_ids", []), data.get("reason", "")
         names_calls = isinstance(calls, list) and all(isinstance(each, str) for each in calls)
         is_clear = names_calls and (calls or "call_ids" not in data) and isinstance(reason, str)
         if is_clear and data.get("decision") in ("approve", "deny"):
-            return Ruling(data["decision"] == "approve", calls, not calls, reason)
+            return DecideRequest(session, data["decision"] == "approve", calls, not calls, reason)
     raise UsageError(_HOW_TO_DECIDE)

@@ -14,21 +14,17 @@ from agentctl.server.runs import Runs
 from agentctl.views.formats.a2a import INPUT_REQUIRED, SUBMITTED, WORKING, TaskView, state_of
 from agentctl_core.util.json import Json
 from agentctl_shell.config import Options
-from agentctl_shell.environment import Environment
-from agentctl_shell.errors import AgentctlError, Unavailable, UsageError
-from agentctl_shell.sessions import control
-from agentctl_shell.sessions.catalog import list_sessions
-from agentctl_shell.sessions.events import stored_events
-from agentctl_shell.sessions.fork import fork
-from agentctl_shell.sessions.request import Order
-from agentctl_shell.stores.base import MAX_ID_LENGTH, RemovedSession, UnknownSession
+from agentctl_shell.errors import AgentctlError, RemovedSession, Unavailable, UnknownSession, UsageError
+from agentctl_shell.sessions.request import ResumeRequest, RunRequest, StartRequest, UserMessage
+from agentctl_shell.sessions.service import Sessions
 
+MAX_SHOWN_ID_CHARS = 128
 RETRY_S = 0.5  # between attempts to take up a task, while there is no room or a dead server's lease lasts
 
 
 class UnknownTask(UsageError):
     def __init__(self, task: str) -> None:
-        super().__init__(f"This server has no task {task[:MAX_ID_LENGTH]!r}.")
+        super().__init__(f"This server has no task {task[:MAX_SHOWN_ID_CHARS]!r}.")
 
 
 class WrongState(UsageError):
@@ -37,10 +33,10 @@ class WrongState(UsageError):
 
 class Tasks:
     def __init__(
-        self, environment: Environment, options: Options, skills: Sequence[CardSkill], name: str, max_runs: int
+        self, sessions: Sessions, options: Options, skills: Sequence[CardSkill], name: str, max_runs: int
     ) -> None:
-        self.runs, self.skills, self.store = Runs(environment, max_runs), skills, environment.store
-        self._environment, self._remembered = environment, options.remembered()
+        self.runs, self.skills, self.sessions = Runs(sessions, max_runs), skills, sessions
+        self._remembered = options.remembered()
         self._server = task_ids.server_mark(name, str(options.workspace))
         self._contexts: dict[str, set[TaskName]] = {}
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
@@ -48,11 +44,11 @@ class Tasks:
     async def summaries(self) -> list[Json]:
         """Of this server's tasks, newest first, each with its `name` and A2A `state`."""
         found = []
-        for summary in await list_sessions(self.store):
+        for summary in await self.sessions.summaries():
             if (name := task_ids.parse(summary["session"])) and name.server == self._server:
                 status = summary["status"]
                 is_decided = status == "paused" and not summary["pending"]
-                state = WORKING if is_decided or status in ("running", "interrupted") else state_of(status)
+                state = WORKING if is_decided or status in ("queued", "running", "interrupted") else state_of(status)
                 found.append(summary | {"name": name, "state": state})
         return found
 
@@ -74,13 +70,13 @@ class Tasks:
             if await self.runs.is_running(task):
                 return self.runs.is_here(task)
             if (view := await self.view(task)).state == WORKING:
-                await self.runs.start(self._order(self.name(task)), view.seq)
+                await self._go_on(view)
         except Unavailable:
             return False
         except UnknownTask:
             pass
         except AgentctlError as error:
-            self._environment.notify(f"{task}: can't go on: {error}")
+            self.sessions.environment.notify(f"{task}: can't go on: {error}")
         return True
 
     def name(self, task: str) -> TaskName:
@@ -91,7 +87,7 @@ class Tasks:
     async def view(self, task: str, base_url: str = "", upto: int | None = None) -> TaskView:
         view = TaskView(task, self.name(task).context, base_url)
         with suppress(UnknownSession, RemovedSession):
-            async for event in stored_events(self.store, task):
+            async for event in self.sessions.events(task):
                 if upto is not None and event["seq"] > upto:
                     break
                 view.add(event)
@@ -116,7 +112,7 @@ class Tasks:
                     if view.state != WORKING:
                         return
             try:
-                await self.runs.start(self._order(self.name(view.id)), view.seq)  # whoever ran it has gone
+                await self._go_on(view)  # whoever ran it has gone
             except Unavailable:
                 await asyncio.sleep(0 if self.runs.is_closed else RETRY_S)
 
@@ -138,10 +134,10 @@ class Tasks:
         if view.state != INPUT_REQUIRED:
             how = "has ended. To go on, send its contextId and no taskId" if view.is_over else "is working. Wait for it"
             raise WrongState(f"Task {name} {how}.")
-        ruling = messages.ruling(message)
-        ruling = evolve(ruling, reason=f"{ruling.reason} {receipt}".strip())
+        request = messages.decision(str(name), message)
+        request = evolve(request, reason=f"{request.reason} {receipt}".strip(), at_seq=view.seq)
         await self.runs.await_release(str(name))
-        return name, await self.runs.start(evolve(self._order(name), ruling=ruling), view.seq)
+        return name, await self.runs.start(self._with_options(request))
 
     async def _begin(self, context: str, message: Json, skill: object) -> tuple[TaskName, int | None]:
         known, mark = sorted(self._contexts.get(context, ())), task_ids.message_mark(message["messageId"])
@@ -150,7 +146,7 @@ class Tasks:
             return self.name(repeated.id), None
         for each in earlier:
             with suppress(UnknownSession):
-                await self.store.open(str(each))  # refuses a message whose task ran, and has been removed since
+                await self.sessions.journal(str(each))  # refuses a message whose task ran, and has been removed since
         text, images = messages.prompt(message)
         last = await self._latest(known)
         if last and not last.is_over:
@@ -160,15 +156,16 @@ class Tasks:
             raise UsageError(f"A context holds up to {task_ids.MAX_TASKS_IN_CONTEXT} tasks. Start another.")
         chosen = self.name(last.id).skill if last and skill is None else self._skill_mark(skill)
         name = TaskName(self._server, context, number, mark, chosen)
-        order = evolve(self._order(name), start=not last, message=text, images=images)
+        said = UserMessage(text, images=images)
+        request = self._with_options(ResumeRequest(str(name), said) if last else StartRequest(str(name), said))
         self.runs.check_room()
         try:
             if last:
-                await fork(self.store, last.id, last.seq, order.session)
-            return name, await self.runs.start(order)
+                await self.sessions.fork(last.id, last.seq, request.session)
+            return name, await self.runs.start(request)
         finally:
             with suppress(AgentctlError):
-                await self.store.open(order.session)  # whatever went wrong, an id that exists is taken
+                await self.sessions.journal(request.session)  # whatever went wrong, an id that exists is taken
                 self._contexts.setdefault(context, set()).add(name)
 
     async def _latest(self, known: list[TaskName]) -> TaskView | None:
@@ -183,15 +180,18 @@ class Tasks:
             raise UsageError(f"This server has no such skill. It offers: {', '.join(offered)}.")
         return task_ids.skill_mark(str(skill or offered[0]))
 
-    def _order(self, name: TaskName) -> Order:
+    async def _go_on(self, view: TaskView) -> None:
+        await self.runs.start(self._with_options(ResumeRequest(view.id, at_seq=view.seq)))
+
+    def _with_options(self, request: RunRequest) -> RunRequest:
         """With the options that the server has now, and none that the session remembers."""
         for skill in self.skills:
-            if task_ids.skill_mark(skill.name) == name.skill:
-                return Order(str(name), skill.given, remembered=self._remembered)
+            if task_ids.skill_mark(skill.name) == self.name(request.session).skill:
+                return evolve(request, options=skill.given, remembered=self._remembered)
         raise UsageError("This server no longer offers the skill that the task began with.")
 
     async def cancel(self, task: str, base_url: str) -> TaskView:
         if (await self.view(task)).is_over:
             raise WrongState(f"Task {task} has ended.")
-        await control.cancel(self._environment, task)
+        await self.sessions.cancel(task)
         return await self.view(task, base_url)

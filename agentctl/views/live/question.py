@@ -1,4 +1,4 @@
-"""What a person is shown before deciding on a call, and what their answer means."""
+"""What a person is shown before deciding on a call."""
 
 import json
 
@@ -10,7 +10,6 @@ from agentctl.views.text.escape import exact, printable
 from agentctl.views.text.phrases import brief
 from agentctl_core.effects import Ask
 from agentctl_core.settings import SUBMIT_PLAN
-from agentctl_shell.ports import Decision
 
 DOUBT = "The outcome of this call is unknown: it may have run already. Yes runs it again."
 
@@ -33,19 +32,6 @@ def choices(page: Page, ask: Ask) -> Rows:
         offered["a"] = f"always for this session: {exact(ask.always)}"
     keys = {key: Text(f"{MARGIN * 2}{key} ", "bold cyan") for key in offered}
     return [row for key, meaning in offered.items() for row in page.wrap(Text(meaning, "dim"), keys[key])]
-
-
-def decision(answer: str, ask: Ask) -> Decision | None:
-    """A yes with a condition attached is no answer."""
-    word, _, reason = answer.strip().partition(" ")
-    match word.lower().rstrip(",.:"):
-        case "n" | "no":
-            return Decision(False, reason.strip())
-        case "y" | "yes" if not reason:
-            return Decision(True)
-        case "a" | "always" if ask.always and not reason:
-            return Decision(True, always=True)
-    return None
 
 
 def _matter(ask: Ask) -> tuple[str, list[Text]]:

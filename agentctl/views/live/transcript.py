@@ -14,6 +14,7 @@ from agentctl.views.report.steps import moment
 from agentctl.views.text import phrases
 from agentctl.views.text.escape import printable
 from agentctl.views.text.phrases import brief
+from agentctl_core.events import is_run_open
 from agentctl_core.util.json import Json
 
 SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
@@ -151,9 +152,7 @@ class Transcript:
                 if self._is_running:
                     self._end_stream()
                     self._warn(event, phrases.CRASH)
-                self._is_running, self._retries, self._doing = True, {}, ("Working", moment(event))
-            case "session_forked":
-                self._is_running = False
+                self._retries, self._doing = {}, ("Working", moment(event))
             case "phase_changed" if "lineage" not in event:
                 self._doing = _DOINGS.get(event["phase"], "Working"), moment(event)
             case "tool_input_started":
@@ -177,8 +176,11 @@ class Transcript:
                 self._spawn(event)
             case "subsession_finished":
                 self._agents.pop(event["subsession"], None)
+            case "run_handed_over":
+                self._end_stream()
             case "run_finished":
                 self._close(event)
+        self._is_running = is_run_open(self._is_running, event)
         if news := phrases.news(event):
             self._warn(event, news)
 

@@ -35,9 +35,9 @@ def explain(finished: Json, state: State, *, options: str, resumable: bool, anno
     lines = [why] if why else []
     if not resumable:
         return lines
-    if status != "paused":
+    if not (status in ("paused", "cancelled") and state.reviews()):
         _, raised = _LIMITS.get(finished["limit"], ("", ""))
-        return [*lines, f"To go on: {resume_command(session, options, raised)}"]
+        return [*lines, f"To go on: {_resume_command(session, options, raised)}"]
     for call, review in state.reviews():
         doubt = " It may have run already: its outcome is unknown." if review.reason == "unknown_outcome" else ""
         target = " ".join(filter(None, (options, session, *(["--"] if call.id[0] == "-" else []), _word(call.id))))
@@ -45,7 +45,7 @@ def explain(finished: Json, state: State, *, options: str, resumable: bool, anno
     return lines
 
 
-def resume_command(session: str, *options: str) -> str:
+def _resume_command(session: str, *options: str) -> str:
     return " ".join(filter(None, ("agentctl resume", session, *options)))
 
 

@@ -2,27 +2,31 @@
 
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import suppress
+from functools import reduce
 from pathlib import Path
 
 from attrs import evolve, frozen
 
-from agentctl_core.inputs import Streamed
+from agentctl_core import step
+from agentctl_core.effects import Record
+from agentctl_core.inputs import Amend, Streamed
 from agentctl_core.journal.deltas import Merger
 from agentctl_core.journal.format import FORMAT, Entry, Header, LineReader, LineWriter, Position, Unreadable
 from agentctl_core.journal.restore import Restorer
+from agentctl_core.lifecycle import Outline
 from agentctl_core.state import State, Volatile
 from agentctl_core.util.json import Json
-from agentctl_shell.errors import AgentctlError, StoreError
+from agentctl_shell.errors import AgentctlError, Hint, StoreError
+from agentctl_shell.ports import Cursor, Lease, Store
 from agentctl_shell.runtime import snapshots
 from agentctl_shell.runtime.snapshots import Snapshot
-from agentctl_shell.stores.base import Cursor, Lease, Store
 
 
 class DamagedJournal(StoreError):
     def __init__(self, session: str, line: int, detail: str, seq: int) -> None:
-        remedy = f" To save what precedes it: agentctl fork {session} --at {seq}" if seq else ""
+        hint = Hint("To save what precedes it", "fork", session, "--at", str(seq)) if seq else None
         super().__init__(
-            f"The journal of session {session!r} is damaged at line {line}: {detail}. It was left as it is.{remedy}"
+            f"The journal of session {session!r} is damaged at line {line}: {detail}. It was left as it is.", hint
         )
 
 
@@ -83,6 +87,7 @@ class Stored:
     torn: bytes = b""  # a last line that was cut short
     lacks_newline: bool = False  # the last line is whole but for that
     folded: int = 0  # the lines that no snapshot stood for
+    outline: Outline = Outline()
 
 
 async def _open(store: Store, session: str, snapshot: Snapshot | None) -> tuple[JournalReader, Restorer]:
@@ -91,16 +96,28 @@ async def _open(store: Store, session: str, snapshot: Snapshot | None) -> tuple[
     return await JournalReader.open(store, session), Restorer(session)
 
 
-async def load(store: Store, session: str, snapshot: Snapshot | None = None) -> Stored:
-    reader, restorer = await _open(store, session, snapshot)
+async def load(
+    store: Store, session: str, snapshot: Snapshot | None = None, also: Callable[[Entry], None] | None = None
+) -> Stored:
+    """`also` gets every entry, so that nobody has to read the journal again. No snapshot can stand in for that."""
+    reader, restorer = await _open(store, session, None if also else snapshot)
     skimmed = reader.lines.lines
-    async for entry in reader:
+    outline = snapshot.outline if snapshot and skimmed else Outline()
+
+    def add(entry: Entry) -> None:
+        nonlocal outline
         restorer.add(entry)
+        outline = outline.including(entry)
+        if also:
+            also(entry)
+
+    async for entry in reader:
+        add(entry)
     torn, lacks_newline = reader.cursor.tail, False
     if torn.strip():
         try:
             if last := reader.lines.read(torn):
-                restorer.add(last)
+                add(last)
             torn, lacks_newline = b"", True
         except Unreadable as error:
             if error.why == "newer":
@@ -116,7 +133,18 @@ async def load(store: Store, session: str, snapshot: Snapshot | None = None) -> 
         torn,
         lacks_newline,
         reader.lines.lines - skimmed,
+        outline,
     )
+
+
+async def load_first_exchange(store: Store, session: str) -> Stored:
+    """The session as it was before a later message. It is for reading only."""
+    reader, restorer, outline = await JournalReader.open(store, session), Restorer(session), Outline()
+    async for entry in reader:
+        if (outline := outline.including(entry)).exchanges > 1:
+            break
+        restorer.add(entry)
+    return Stored(reader.lines.header, restorer.state, finished=restorer.finished if restorer.state.finished else None)
 
 
 class Journal:
@@ -131,7 +159,7 @@ class Journal:
         snapshot_file: Path | None = None,
     ) -> None:
         self._snapshot_file, self._created, self._since_snapshot = snapshot_file, stored.created, stored.folded
-        self._lease, self._also = lease, also
+        self._lease, self._also, self._outline = lease, also, stored.outline
         self._writer, self._merger = LineWriter("journal", stored.position), Merger()
         self._torn = stored.torn
         self._preamble = b"\n" * stored.lacks_newline + (b"" if stored.header else self._writer.header(header))
@@ -148,9 +176,16 @@ class Journal:
     async def flush(self) -> None:
         await self.write(self._merger.flush())
 
-    async def sync(self) -> None:
+    async def sync(self, *, before_change: bool = False) -> None:
         await self.flush()
-        await self._lease.sync()
+        await self._lease.sync(before_change=before_change)
+
+    async def amend(self, state: State, input: Amend) -> State:
+        """Journal an input that starts no work, and so needs no runner."""
+        state, effects = step(state, input)
+        await self.write([Entry(input, tuple(each.fact for each in effects if isinstance(each, Record)), state.seq)])
+        await self.sync()
+        return state
 
     def keep_snapshot(self, state: State) -> None:
         """Now and then, when the state is all that a reader would have from the lines so far."""
@@ -159,7 +194,8 @@ class Journal:
         if state.volatile.active and not any(draft.text or draft.reasoning for draft in state.volatile.drafts.values()):
             lasting = evolve(state, volatile=Volatile())
             snapshots.save(
-                self._snapshot_file, Snapshot(lasting, self._created, self._writer.position, self._writer.values)
+                self._snapshot_file,
+                Snapshot(lasting, self._created, self._writer.position, self._writer.values, self._outline),
             )
             self._since_snapshot = 0
 
@@ -170,4 +206,5 @@ class Journal:
             await self._lease.set_aside(self._torn)
         await self._lease.append(self._preamble + lines)
         self._torn = self._preamble = b""
+        self._outline = reduce(Outline.including, entries, self._outline)
         self._created, self._since_snapshot = self._created or entries[0].input.at, self._since_snapshot + len(entries)

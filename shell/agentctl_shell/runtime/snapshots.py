@@ -11,15 +11,15 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
-from attrs import astuple, frozen
+from attrs import frozen, has
 
 import agentctl_core
 from agentctl_core.journal.format import Position
+from agentctl_core.lifecycle import Outline
 from agentctl_core.state import State
 from agentctl_shell.disk import put_file
 
 EVERY_LINES = 1500
-_VALUE_MODULES = {f"agentctl_core.{name}" for name in ("facts", "inputs", "messages", "pieces", "settings", "state")}
 
 
 @frozen
@@ -28,6 +28,7 @@ class Snapshot:
     created: int
     position: Position  # of the line after which it was taken
     values: dict[int, str]  # the large strings that later lines may refer to
+    outline: Outline
 
 
 @cache
@@ -46,7 +47,7 @@ def save(path: Path, snapshot: Snapshot) -> None:
 
     pickler = pickle.Pickler(buffer := io.BytesIO())
     pickler.dispatch_table = {MappingProxyType: lambda mapping: (dict, (dict(mapping),))}
-    pickler.dump((snapshot.state, snapshot.created, astuple(snapshot.position), snapshot.values))
+    pickler.dump((snapshot.state, snapshot.created, snapshot.position, snapshot.values, snapshot.outline))
     with suppress(OSError):
         put_file(path, _seal(buffer.getvalue()) + buffer.getvalue(), durably=False)
 
@@ -63,13 +64,12 @@ def read(path: Path) -> Snapshot | None:
             """Nothing but the core's value classes, so that a file can't run code."""
             if (module, name) == ("builtins", "dict"):
                 return dict
-            found = super().find_class(module, name) if module in _VALUE_MODULES and "." not in name else None
-            if not isinstance(found, type) or found.__module__ != module:
+            found = super().find_class(module, name) if module.startswith("agentctl_core.") else None
+            if not isinstance(found, type) or found.__module__ != module or not has(found):
                 raise pickle.UnpicklingError(f"{module}.{name} is no value of the core")
             return found
 
     with suppress(pickle.UnpicklingError):
         if data[:16] == _seal(data[16:]):
-            state, created, position, values = ValuesOnly(io.BytesIO(data[16:])).load()
-            return Snapshot(state, created, Position(*position), values)
+            return Snapshot(*ValuesOnly(io.BytesIO(data[16:])).load())
     return None

@@ -5,17 +5,18 @@ from contextlib import AsyncExitStack
 from typing import Any
 
 from agentctl_core.settings import ToolSpec
-from agentctl_shell.config import build_settings, load_options
-from agentctl_shell.environment import Environment
+from agentctl_shell.config import load_options
 from agentctl_shell.models.providers import default_model
-from agentctl_shell.sessions.setup import model_client, redactor_for
-from agentctl_shell.tools.registry import Site, open_toolbox
+from agentctl_shell.ports import Environment
+from agentctl_shell.sessions.settings import build_settings
+from agentctl_shell.sessions.setup import model_client, redactor_for, tool_setup
+from agentctl_shell.tools.registry import open_toolbox
 
 
 async def offered_tools(environment: Environment, given: Mapping[str, Any]) -> tuple[ToolSpec, ...]:
     options = load_options(given, env=environment.env, cwd=environment.cwd, notify=environment.notify)
     async with AsyncExitStack() as stack:
-        toolbox = await open_toolbox(Site(environment, options, redactor_for(environment, options)), stack)
+        toolbox = await open_toolbox(tool_setup(environment, options), stack)
         catalog = [tool.spec for tool in toolbox.tools]
     return build_settings(options, model="", catalog=catalog, prompt="", previous=None, notify=environment.notify).tools
 

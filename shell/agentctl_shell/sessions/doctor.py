@@ -11,17 +11,17 @@ from typing import Any, Literal
 
 from attrs import evolve, frozen
 
-from agentctl_shell import telemetry
 from agentctl_shell.config import Options, load_options
-from agentctl_shell.environment import Environment
 from agentctl_shell.errors import AgentctlError, Unavailable
 from agentctl_shell.http.errors import shown_url
 from agentctl_shell.models import providers
 from agentctl_shell.models.client import NoModelList
+from agentctl_shell.ports import Environment
 from agentctl_shell.sessions.discovery import offered_tools
 from agentctl_shell.sessions.setup import model_client, redactor_for
-from agentctl_shell.stores import open_store
 from agentctl_shell.stores.memory import MemoryStore
+from agentctl_shell.stores.registry import open_store
+from agentctl_shell.telemetry import variables as telemetry
 
 # Each extra, and a module that it brings.
 EXTRAS = {
@@ -133,13 +133,12 @@ async def _store(environment: Environment, options: Options) -> list[Diagnosis]:
                 await lease.sync()
             finally:
                 await lease.release()
-            check = getattr(store, "diagnose", None)
-            persistence = [Diagnosis("persistence", *await check())] if check else []
+            own = [Diagnosis(*each) for each in await store.checks()]
         finally:
             await store.close()
     except AgentctlError as error:
         return [Diagnosis("store", "fail", str(error), "Mend it, or name another with --store or AGENTCTL_HOME.")]
-    return [Diagnosis("store", "pass", f"{getattr(store, 'root', 'the store')} locks, writes and syncs"), *persistence]
+    return [Diagnosis("store", "pass", f"{store.location} locks, writes and syncs"), *own]
 
 
 def _is_installed(module: str) -> bool:

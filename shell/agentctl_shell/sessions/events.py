@@ -5,9 +5,9 @@ from collections.abc import AsyncIterator
 
 from agentctl_core.journal.restore import events_of
 from agentctl_core.util.json import Json
+from agentctl_shell.ports import Store
 from agentctl_shell.runtime.journal import JournalReader
 from agentctl_shell.sessions import submissions
-from agentctl_shell.stores.base import Store
 
 POLL_S = 0.05
 
@@ -16,16 +16,17 @@ async def stored_events(store: Store, session: str, *, after: int = 0, follow: b
     """With `follow`, until nobody runs the session or is to. History and news share one cursor: no gap, no repeat."""
     reader = await JournalReader.open(store, session)
     while True:
-        is_live = follow and await _is_live(store, session)  # asked first, so that the last read sees the end
+        goes_on = follow and await is_live(store, session)  # asked first, so that the last read sees the end
         async for entry in reader:
             if entry.seq > after:
                 for event in events_of(session, entry):
                     if event["seq"] > after:
                         yield event
-        if not is_live:
+        if not goes_on:
             return
         await asyncio.sleep(POLL_S)
 
 
-async def _is_live(store: Store, session: str) -> bool:
+async def is_live(store: Store, session: str) -> bool:
+    """Whether a process runs the session, or a worker is to."""
     return await store.is_held(session) or bool(await submissions.pending(store, session))

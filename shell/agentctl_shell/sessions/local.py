@@ -1,209 +1,221 @@
-"""One invocation: take the session, rebuild its state and ports, and hand it to the runner."""
+"""A run in this process: take the session, rebuild its state and ports, and hand it to the runner."""
 
 import asyncio
 import os
-from collections.abc import Callable
-from contextlib import AsyncExitStack, suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import Literal, Protocol
 
 from attrs import evolve, frozen
 
-from agentctl_core.inputs import Begin, Cancel, CancelCause, Letter
-from agentctl_core.journal.format import Entry
+from agentctl_core import lifecycle
+from agentctl_core.inputs import Begin, Cancel, Letter
+from agentctl_core.journal.format import Entry, Header
 from agentctl_core.journal.restore import events_of
 from agentctl_core.settings import Settings
 from agentctl_core.state import State
 from agentctl_core.util.json import Json
-from agentctl_shell import telemetry
-from agentctl_shell.config import load_options
-from agentctl_shell.environment import Environment, now
+from agentctl_shell.clock import now
 from agentctl_shell.errors import AgentctlError, StoreError, UsageError
+from agentctl_shell.ports import Environment, Lease, Listener
+from agentctl_shell.redaction import Redactor
 from agentctl_shell.runtime import snapshots
+from agentctl_shell.runtime.executor import Ports
 from agentctl_shell.runtime.inbox import Inbox
 from agentctl_shell.runtime.journal import Journal, Stored, load
-from agentctl_shell.runtime.runner import Listener, Runner
-from agentctl_shell.sessions import request, setup
+from agentctl_shell.runtime.runner import Runner
+from agentctl_shell.sessions import admission, setup
 from agentctl_shell.sessions.catalog import kept_fresh, summarise
-from agentctl_shell.sessions.request import Order
-from agentctl_shell.stores.base import Lease
-from agentctl_shell.tools.registry import Site
+from agentctl_shell.sessions.handle import Caller, Outcome
+from agentctl_shell.sessions.request import CancelRequest, DecideRequest, RunRequest, StartRequest
+from agentctl_shell.telemetry import variables as telemetry
+from agentctl_shell.tools.registry import ToolSetup
+from agentctl_shell.writer import settled
 
 SNAPSHOT = "snapshot"
 
 
 @frozen
-class Outcome:
-    finished: Json  # the run_finished event
-    state: State
+class Held:
+    """A session under this process's lease, with the one reading of its journal."""
+
+    lease: Lease
+    stored: Stored
+    past: list[Entry]  # empty unless a recording or a trace needs it
 
 
-class NeverBegan(Exception):
-    """The run was cancelled while it was being set up. Nothing was changed."""
-
-    def __init__(self, cause: CancelCause) -> None:
-        self.cause = cause
-
-
-def is_quiet(state: State) -> bool:
-    """Whether a process on any host can go on from here without a doubt."""
-    calls = (call for agent in state.agents.values() for call in agent.calls)
-    is_changing = any(call.stage == "running" and call.effect != "read" and not call.child for call in calls)
-    return not is_changing and not any(ticket.kind == "hook" for ticket in state.volatile.tickets.values())
+@asynccontextmanager
+async def leased(environment: Environment, session: str, *, create: bool = False) -> AsyncIterator[Lease]:
+    lease = await environment.store.acquire(session, create=create)
+    try:
+        yield lease
+    except asyncio.CancelledError:
+        await settled()  # The next holder must not meet a write that is still under way.
+        raise
+    finally:
+        await lease.release()
 
 
-class Cancellable(Protocol):
-    def cancel(self, cause: CancelCause = "cancel") -> None: ...
-
-    async def go(self) -> Outcome: ...
-
-
-Driver = Callable[[Environment, Order, Listener], Cancellable]  # `Run`, or one that has workers do the same
+async def read(environment: Environment, session: str, lease: Lease, *, to_record: bool = False) -> Held:
+    past: list[Entry] = []
+    also = past.append if to_record or telemetry.is_wanted(environment.env) else None
+    return Held(lease, await load(environment.store, session, snapshots.read(lease.scratch / SNAPSHOT), also), past)
 
 
-class Run:
-    """`await run.go()` once. `cancel` may be called at any time, from the same event loop."""
+async def run(environment: Environment, request: RunRequest, caller: Caller) -> Outcome:
+    async with leased(environment, request.session, create=isinstance(request, StartRequest)) as lease:
+        held = await read(environment, request.session, lease, to_record=bool(request.record))
+        return await run_in_place_of_workers(environment, request, caller, held)
 
-    def __init__(self, environment: Environment, order: Order, listener: Listener) -> None:
-        self._environment, self._order, self._listener = environment, order, listener
-        self._runner: Runner | None = None
-        self._setting_up: asyncio.Timeout | None = None
-        self._cause: CancelCause | None = None
 
-    @property
-    def has_begun(self) -> bool:
-        return self._runner is not None
+async def run_in_place_of_workers(environment: Environment, request: RunRequest, caller: Caller, held: Held) -> Outcome:
+    """Whatever waits for a worker is done too, and then waits no more."""
+    if not await environment.store.order(request.session):
+        return await LocalRun(environment, request, caller, held).outcome()
+    from agentctl_shell.sessions import submissions
 
-    def cancel(self, cause: CancelCause = "cancel") -> None:
-        self._cause = self._cause or cause
-        if self._runner:
-            self._runner.cancel(cause)
-        elif self._setting_up and not self._setting_up.expired():
-            self._setting_up.reschedule(0)
+    queued = await submissions.pending(environment.store, request.session)
+    if queued and not queued.has_begun(held.stored):
+        request = queued.joined_by(request)
+    outcome = await LocalRun(environment, request, caller, held).outcome()
+    if queued and outcome.state.finished:
+        await submissions.close(held.lease, queued, evolve(held.stored, state=outcome.state))
+    return outcome
 
-    def leave(self, when: Callable[[State], bool]) -> None:
-        """Stop, without cancelling, at the first such state: `go` then raises Left or NeverBegan."""
-        if self._runner:
-            self._runner.leave(when)
-        else:
-            self.cancel("sigterm")
 
-    async def go(self, lease: Lease | None = None) -> Outcome:
-        """Raises AgentctlError or NeverBegan only before the first event. A lease that is given is not released."""
-        environment, order = self._environment, self._order
-        async with AsyncExitStack() as stack:
-            if not lease:
-                lease = await environment.store.acquire(order.session, create=order.start)
-                stack.push_async_callback(lease.release)
-            stored = await load(environment.store, order.session, snapshots.read(lease.scratch / SNAPSHOT))
-            if order.start:
-                request.check_same_start(order, stored, environment)
-            elif not stored.state.seq:
-                raise UsageError(f"Session {order.session!r} ended before it began. Repeat its `agentctl run` command.")
-            has_letters = bool(await environment.store.letters(order.session))
-            if stored.finished and not order.ruling and request.is_settled(order, stored, has_letters):
-                return await self._repeat(stored, stored.finished, stack)
-            runner, begin = await self._cancellably_set_up(lease, stored, stack)
-            created = stored.created or begin.at
-            await lease.describe(summarise(stored.state, created, begin.at, begin))
-            async with kept_fresh(lease, lambda: summarise(runner.state, created, now(), begin)):
-                finished = await runner.run(begin)
-            with suppress(StoreError):  # only a cache, and the run has been reported
-                await lease.describe(summarise(runner.state, created, now()))
-            await self._save_artifacts(runner.state)
-            return Outcome(finished, runner.state)
+class LocalRun:
+    def __init__(
+        self, environment: Environment, request: RunRequest, caller: Caller, held: Held, patience_ms: int | None = None
+    ) -> None:
+        self._environment, self._request, self._caller, self._patience_ms = environment, request, caller, patience_ms
+        self._lease, self._stored, self._past = held.lease, held.stored, held.past
+        self._stack = AsyncExitStack()
 
-    async def _repeat(self, stored: Stored, finished: Json, stack: AsyncExitStack) -> Outcome:
-        if self._order.record and not _is_recorded(self._order.record, finished):
-            await self._open_fixture(stack)
-        await self._save_artifacts(stored.state)  # the run may have been killed between its end and this
-        self._listener([finished])
-        return Outcome(finished, stored.state)
+    async def outcome(self) -> Outcome:
+        """Raises AgentctlError or NeverBegan only before the first event."""
+        request, stored = self._request, self._stored
+        admission.check_unchanged(request, stored)
+        if not stored.state.seq and not (isinstance(request, StartRequest | CancelRequest) and request.message):
+            raise UsageError(f"Session {request.session!r} ended before it began. Repeat its `agentctl run` command.")
+        answered = await admission.stored_answer(self._environment, request, stored)
+        self._caller.on_load(stored.state)
+        async with self._stack:
+            if answered and answered.finished:
+                return await self._repeat(Outcome(answered.finished, answered.state))
+            return await self._run(*await self._caller.unless_stopped(self._set_up))
 
-    async def _save_artifacts(self, state: State) -> None:
-        folder = self._order.given.get("output_dir") or (state.settings.options or {}).get("output_dir")
-        if folder and state.artifacts:
-            from agentctl_shell.sessions.artifacts import save_all
+    async def _repeat(self, outcome: Outcome) -> Outcome:
+        request, state = self._request, outcome.state
+        if request.record and not _is_recorded(request.record, outcome.finished):
+            self._open_fixture()
+        folder = request.options.get("output_dir") or (state.settings.options or {}).get("output_dir")
+        is_latest = state.seq == self._stored.state.seq
+        if folder and state.artifacts and is_latest and not isinstance(request, CancelRequest):
+            await self._save_artifacts(self._environment.cwd / os.path.expanduser(folder))  # It may be a new one.
+        self._caller.on_events([outcome.finished])
+        return outcome
 
-            await save_all(
-                self._environment.store, self._order.session, self._environment.cwd / os.path.expanduser(folder)
-            )
+    async def _run(self, runner: Runner, begin: Begin) -> Outcome:
+        caller, lease, created = self._caller, self._lease, self._stored.created or begin.at
+        caller.on_stop = lambda: runner.cancel(caller.cause) if caller.cause else runner.hand_over()
+        caller.has_runner = True
+        await lease.describe(summarise(self._stored.state, created, begin.at, begin))
+        async with kept_fresh(lease, lambda: summarise(runner.state, created, now(), begin)):
+            finished = await runner.run(begin)
+        with suppress(StoreError):  # It is only a cache, and the run has been reported.
+            await lease.describe(summarise(runner.state, created, now()))
+        return Outcome(finished, runner.state)
 
-    async def _cancellably_set_up(self, lease: Lease, stored: Stored, stack: AsyncExitStack) -> tuple[Runner, Begin]:
-        try:
-            async with asyncio.timeout(0 if self._cause else None) as self._setting_up:
-                runner, begin = await self._set_up(lease, stored, stack)
-        except TimeoutError:
-            if not self._cause:
-                raise
-        finally:
-            self._setting_up = None
-        if self._cause:
-            raise NeverBegan(self._cause)
-        self._runner = runner
-        return runner, begin
-
-    async def _set_up(self, lease: Lease, stored: Stored, stack: AsyncExitStack) -> tuple[Runner, Begin]:
-        environment, order, state = self._environment, self._order, stored.state
-        previous = state.settings if state.seq else None
-        options = load_options(
-            order.given,
-            env=environment.env,
-            cwd=environment.cwd,
-            notify=environment.notify,
-            remembered=order.remembered or (previous.options if previous else None),
-            check_paths=not order.cancel,  # a session can be cancelled from any machine
+    async def _set_up(self) -> tuple[Runner, Begin]:
+        environment, request, stored, state = self._environment, self._request, self._stored, self._stored.state
+        # A session can be cancelled from any machine, whatever folders that has.
+        options = admission.options_for(environment, request, state, check_paths=not isinstance(request, CancelRequest))
+        tools = setup.tool_setup(environment, options, request.session, self._lease.scratch)
+        redactor = tools.redactor
+        is_known = isinstance(request, StartRequest) and state.seq
+        prompt = request.message.prompt(redactor) if request.message and not is_known else None
+        inbox = Inbox(environment.store, request.session, now, redactor)
+        waiting = await inbox.take(lifecycle.room_for_steers(state))
+        letters = lifecycle.opening_letters(state, self._own_letters(state, redactor), waiting)
+        admission.check_workspace(environment, request, state, options, letters)
+        task = prompt or state.exchange.prompt
+        settings, ports = await self._assemble(tools, task.text if task else "")
+        header = request.message.header(request.session) if request.message else Header("journal", request.session)
+        journal = Journal(
+            self._lease,
+            evolve(header, trace=telemetry.traceparent(environment.env)),
+            stored,
+            self._open_fixture(),
+            self._lease.scratch / SNAPSHOT if environment.store.durable else None,
         )
-        site = Site(environment, options, setup.redactor_for(environment, options), order.session, lease.scratch)
-        prompt = None if order.start and previous else order.prompt(site.redactor)
-        inbox = Inbox(environment.store, order.session, now, site.redactor)
-        letters = self._letters(await inbox.take(), site, state)
-        if order.cancel:
-            settings = previous or Settings(options.model or "", str(options.workspace), options=options.remembered())
-            ports = setup.assemble_for_cancel(site, lease)
-        else:
-            task = prompt or state.exchange.prompt
-            settings, ports = await setup.assemble(
-                site, lease, stack, prompt=task.text if task else "", previous=previous, keep_raw=bool(order.record)
-            )
-        header = evolve(order.header(), trace=telemetry.traceparent(environment.env))
-        snapshot_file = lease.scratch / SNAPSHOT if environment.store.durable else None
-        journal = Journal(lease, header, stored, await self._open_fixture(stack), snapshot_file)
-        listener = await telemetry.traced(self._listener, environment, order.session, stored)
+        listener = self._traced()
+        self._past.clear()
         begin = Begin(
             at=now(),
             seed=os.urandom(16).hex(),
-            settings=None if settings == previous and not options.reset_rules else settings,
+            settings=None if state.seq and settings == state.settings and not options.reset_rules else settings,
             prompt=prompt,
             letters=letters,
-            reviewer=self._reviewer(),
+            reviewer=setup.who_answers(environment.reviewer, environment.store),
             one_turn=options.one_turn,
-            place=lease.place,
+            place=self._lease.place,
             reset_rules=options.reset_rules,
             salvaged=stored.salvaged,
-            patience_ms=order.patience_ms,
+            patience_ms=self._patience_ms,
+            setup_ms=max(now() - self._caller.asked_at, 0) if settings.deadline else 0,
         )
-        return Runner(order.session, state, journal, inbox, ports, listener), begin
+        return Runner(request.session, state, journal, inbox, ports, listener), begin
 
-    def _letters(self, waiting: list[Letter], site: Site, state: State) -> tuple[Letter, ...]:
-        order = self._order
-        # A cancellation that came too late for one run is not meant for the next.
-        letters = [each for each in waiting if not (isinstance(each, Cancel) and state.finished)]
-        if order.ruling:
-            letters += request.decisions(order.ruling, order.session, state, site.redactor)
-        return (*letters, Cancel(now(), order.cause)) if order.cancel else tuple(letters)
+    async def _assemble(self, tools: ToolSetup, task: str) -> tuple[Settings, Ports]:
+        environment, request, state = self._environment, self._request, self._stored.state
+        previous, options = state.settings if state.seq else None, tools.options
+        if isinstance(request, CancelRequest):
+            settings, ports = setup.assemble_for_cancel(tools, self._lease, previous)
+        else:
+            settings, ports = await setup.assemble(
+                tools,
+                self._lease,
+                self._stack,
+                prompt=task,
+                previous=previous,
+                keep_raw=bool(request.record),
+                reviewer=environment.reviewer,
+            )
+            settings = evolve(settings, validates_answer=bool(request.validate_answer))
+        save = partial(self._save_artifacts, options.output_dir) if options.output_dir else None
+        return settings, evolve(ports, save_artifacts=save, validate_answer=request.validate_answer)
 
-    def _reviewer(self) -> Literal["later", "present", "nobody"]:
-        return "present" if self._environment.reviewer else "later" if self._environment.store.durable else "nobody"
+    def _own_letters(self, state: State, redactor: Redactor) -> tuple[Letter, ...]:
+        match self._request:
+            case DecideRequest() as request:
+                return request.letters(state, redactor)
+            case CancelRequest(cause=cause):
+                return (Cancel(now(), cause),)
+        return ()
 
-    async def _open_fixture(self, stack: AsyncExitStack) -> Callable[[Entry], None] | None:
+    async def _save_artifacts(self, folder: Path) -> None:
+        from agentctl_shell.sessions.artifacts import save_all
+
+        await save_all(self._environment.store, self._request.session, folder, self._environment.notify)
+
+    def _traced(self) -> Listener:
+        if not telemetry.is_wanted(self._environment.env):
+            return self._caller.on_events
+        from agentctl_shell.telemetry.listener import with_tracing
+
+        past = (event for entry in self._past for event in events_of(self._request.session, entry))
+        return with_tracing(self._caller.on_events, self._environment, self._stored.header, past)
+
+    def _open_fixture(self) -> Callable[[Entry], None] | None:
         """A fixture is whole: it begins with what the session did before this run."""
-        if not self._order.record:
+        if not self._request.record:
             return None
         from agentctl_shell.runtime.fixtures import fixture_file
 
-        fixture = stack.enter_context(fixture_file(self._order.record, self._order.session))
-        await fixture.add_stored(self._environment.store, self._order.session)
+        fixture = self._stack.enter_context(fixture_file(self._request.record, self._request.session))
+        for entry in self._past:
+            fixture.add(entry)
         return fixture.add
 
 

@@ -1,63 +1,38 @@
-"""What a caller wants of a session, and what that means for the session as it is stored."""
+"""What a caller can ask of a session: to start it, resume it, decide its reviews or cancel it."""
 
-from collections.abc import Mapping, Sequence
+import os
+import time
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
-from attrs import frozen
+from attrs import evolve, field, frozen
 
+from agentctl_core import lifecycle
 from agentctl_core.inputs import CancelCause, Decide
 from agentctl_core.journal.format import Header
 from agentctl_core.messages import Image, Prompt
 from agentctl_core.state import State
 from agentctl_core.util.json import Json, well_formed
 from agentctl_core.util.text import derive
-from agentctl_shell.config import named_workspace
-from agentctl_shell.environment import Environment, now
-from agentctl_shell.errors import UsageError
+from agentctl_shell.clock import now
+from agentctl_shell.errors import Hint, UsageError
 from agentctl_shell.redaction import Redactor
-from agentctl_shell.runtime.journal import Stored
+from agentctl_shell.stores.base import check_id
 
 MAX_MESSAGE_CHARS = 16 * 2**20
 
 
-@frozen
-class Ruling:
-    """A person's answer to open reviews."""
-
-    approved: bool
-    call_ids: Sequence[str] = ()
-    all: bool = False
-    reason: str = ""
+def new_session_id() -> str:
+    return time.strftime("%Y%m%d-%H%M%S-", time.gmtime()) + os.urandom(4).hex()
 
 
-@frozen
-class Order:
-    session: str
-    given: Mapping[str, Any]  # options of `run`, by name
-    start: bool = False  # as `run`, which may create the session; otherwise as `resume`
-    message: str | None = None
-    context: str = ""  # piped in beside the message
-    images: tuple[Image, ...] = ()
-    ruling: Ruling | None = None
-    cancel: bool = False
-    record: Path | None = None
-    cause: CancelCause = "cancel"  # of `cancel`
-    remembered: Json | None = None  # options as another process resolved them, in place of the session's
-    patience_ms: int | None = None  # see Begin
-
-    def header(self) -> Header:
-        images = (image.data for image in self.images)
-        return Header("journal", self.session, derive(self.message or ""), derive(self.context, *images))
-
-    def prompt(self, redactor: Redactor) -> Prompt | None:
-        if self.message is None:
-            return None
-        text = f"{self.message}\n\n<stdin>\n{self.context}\n</stdin>" if self.context else self.message
-        return Prompt(redactor.text(well_formed(check_message(text))), self.images)
+def session_id(named: str | None) -> str:
+    """The id that a user chose, or else a new one."""
+    return new_session_id() if named is None else check_id(named)
 
 
-def check_message(text: str) -> str:
+def check_text(text: str) -> str:
     if not text.strip():
         raise UsageError("The message is empty. Say what the agent is to do.")
     if len(text) > MAX_MESSAGE_CHARS:
@@ -67,48 +42,93 @@ def check_message(text: str) -> str:
     return text
 
 
-def check_same_start(order: Order, stored: Stored, environment: Environment) -> None:
-    """A repeated `run --id` must be the same run."""
-    if not stored.header:
-        return
-    session, header = order.session, order.header()
-    if stored.header.prompt != header.prompt:
-        raise UsageError(
-            f"Session {session!r} began with another prompt. Use another --id, or `agentctl resume {session} MESSAGE`."
+def load_images(sources: Sequence[Path | bytes]) -> tuple[Image, ...]:
+    if not sources:
+        return ()
+    from agentctl_shell.images import MAX_IMAGES, checked_image, load_image
+
+    if len(sources) > MAX_IMAGES:
+        raise UsageError(f"One message takes up to {MAX_IMAGES} images.")
+    return tuple(
+        checked_image(each, f"images[{number}]") if isinstance(each, bytes) else load_image(each)
+        for number, each in enumerate(sources)
+    )
+
+
+@frozen
+class UserMessage:
+    text: str
+    context: str = ""  # what was piped in beside it
+    images: tuple[Image, ...] = ()
+
+    def redacted(self, redactor: Redactor) -> "UserMessage":
+        return evolve(
+            self, text=redactor.text(well_formed(self.text)), context=redactor.text(well_formed(self.context))
         )
-    workspace = named_workspace((order.remembered or order.given).get("workspace"), environment.env, environment.cwd)
-    remembered = stored.state.settings.workspace
-    if stored.state.seq and str(workspace) != remembered:
-        raise UsageError(f"Session {session!r} began in another workspace, {remembered}. Use another --id, or -C.")
-    if stored.header.context != header.context:
-        environment.notify(f"Session {session!r} began with other piped context or images; it keeps those.")
+
+    def prompt(self, redactor: Redactor) -> Prompt:
+        text = f"{self.text}\n\n<stdin>\n{self.context}\n</stdin>" if self.context else self.text
+        return Prompt(redactor.text(well_formed(check_text(text))), self.images)
+
+    def header(self, session: str) -> Header:
+        """It keeps digests, by which a repeated start is known."""
+        return Header("journal", session, derive(self.text), derive(self.context, *(each.data for each in self.images)))
 
 
-def is_settled(order: Order, stored: Stored, has_letters: bool) -> bool:
-    """Whether the answer to this order is the way that the last run ended."""
-    if not stored.state.finished:
-        return False
-    ending = stored.state.finished.ending
-    if order.start:
-        return ending.status in ("completed", "refused") or ending.cause == "cancel"
-    if order.cancel and order.message is None:
-        return ending.status in ("completed", "refused", "failed") or ending.cause == "cancel"
-    return ending.status == "completed" and order.message is None and not has_letters
+@frozen
+class _Request:
+    intent: ClassVar[lifecycle.Intent]
+
+    session: str
+    options: Mapping[str, Any] = field(factory=dict, kw_only=True)  # those of `run`, by name
+    record: Path | None = field(default=None, kw_only=True)
+    # Options as a server or a submitter resolved them, in place of those that the session remembers.
+    remembered: Json | None = field(default=None, kw_only=True)
+    # Refuse unless the session is still at this seq, so as not to undo a cancel or approve a call that nobody saw.
+    at_seq: int | None = field(default=None, kw_only=True)
+    # It says what is wrong with an answer that fits the schema, if anything. It doesn't travel to workers.
+    validate_answer: Callable[[str], str] | None = field(default=None, kw_only=True)
 
 
-def decisions(ruling: Ruling, session: str, state: State, redactor: Redactor) -> tuple[Decide, ...]:
-    reviews = {call.id: review for call, review in state.reviews()}
-    if not reviews:
-        raise UsageError(f"No call of session {session!r} awaits a decision. See `agentctl show {session}`.")
-    listed = ", ".join(reviews)
-    if unknown := [each for each in ruling.call_ids if each not in reviews]:
-        raise UsageError(f"No call {unknown[0]!r} awaits a decision in session {session!r}. These do: {listed}.")
-    chosen = list(ruling.call_ids)
-    if not chosen and not ruling.all and len(reviews) > 1:
-        raise UsageError(f"Name the calls, or give --all. These await a decision: {listed}.")
-    if ruling.all or not chosen:
-        chosen += [id for id, review in reviews.items() if not ruling.approved or review.reason == "policy"]
-    if not chosen:
-        raise UsageError(f"A call whose outcome is unknown runs again only if it is approved by its id: {listed}.")
-    reason = redactor.text(well_formed(ruling.reason))
-    return tuple(Decide(now(), id, reviews[id].seq, ruling.approved, reason) for id in dict.fromkeys(chosen))
+@frozen
+class StartRequest(_Request):
+    """It is safe to repeat: it goes on with an unfinished session, and gives a finished one's answer again."""
+
+    intent = "start"
+    message: UserMessage
+
+
+@frozen
+class ResumeRequest(_Request):
+    intent = "resume"
+    message: UserMessage | None = None
+
+
+@frozen
+class DecideRequest(_Request):
+    intent = "decide"
+    message: ClassVar[None] = None
+    approved: bool
+    call_ids: Sequence[str] = ()
+    every: bool = False
+    reason: str = ""
+
+    def letters(self, state: State, redactor: Redactor) -> tuple[Decide, ...]:
+        reason = redactor.text(well_formed(self.reason))
+        letters = lifecycle.decisions(
+            state, now(), approved=self.approved, call_ids=self.call_ids, every=self.every, reason=reason
+        )
+        if isinstance(letters, lifecycle.Refusal):
+            raise UsageError(letters.reason, Hint("To see the session", "show", self.session))
+        return letters
+
+
+@frozen
+class CancelRequest(_Request):
+    intent = "cancel"
+    cause: CancelCause = "cancel"
+    message: UserMessage | None = None  # one that no worker took; it is journalled, so that a resume has it
+
+
+RunRequest = StartRequest | ResumeRequest | DecideRequest | CancelRequest
+Order = Any

@@ -2,7 +2,8 @@
 
 from collections.abc import AsyncGenerator
 from contextlib import AsyncExitStack
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
 
 from attrs import evolve
 
@@ -11,16 +12,17 @@ from agentctl_core.pieces import Failure
 from agentctl_core.settings import Settings, ToolSpec
 from agentctl_core.util.json import well_formed
 from agentctl_core.util.text import map_strings
-from agentctl_shell import paths, telemetry
-from agentctl_shell.config import Options, build_settings
-from agentctl_shell.environment import Environment, now
+from agentctl_shell import paths
+from agentctl_shell.clock import now
+from agentctl_shell.config import Options
 from agentctl_shell.errors import UsageError
 from agentctl_shell.models import providers
-from agentctl_shell.ports import Received
+from agentctl_shell.ports import Environment, Lease, Received, Reviewer, Store
 from agentctl_shell.redaction import Redactor
 from agentctl_shell.runtime.executor import Ports
-from agentctl_shell.stores.base import Lease
-from agentctl_shell.tools.registry import Site, local_tools, open_toolbox, remote_tools
+from agentctl_shell.sessions.settings import build_settings
+from agentctl_shell.telemetry import variables as telemetry
+from agentctl_shell.tools.registry import ToolSetup, local_tools, open_toolbox, program_hooks, remote_tools
 
 if TYPE_CHECKING:
     from agentctl_shell.models.client import ModelClient
@@ -35,11 +37,31 @@ def redactor_for(environment: Environment, options: Options) -> Redactor:
         from agentctl_shell.tools.mcp.variables import keys_of
 
         keys = [*keys, *keys_of(options.mcp_servers, environment.env)]
-    return Redactor([*keys, *options.secrets, *(environment.env.get(name, "") for name in tokens)])
+    redactor = Redactor([*keys, *options.secrets, *(environment.env.get(name, "") for name in tokens)])
+    return redactor.protect(environment.env, options.workspace, options.secret)
+
+
+def tool_setup(environment: Environment, options: Options, session: str = "", scratch: Path | None = None) -> ToolSetup:
+    return ToolSetup(
+        options,
+        redactor_for(environment, options),
+        environment.env,
+        environment.store,
+        environment.notify,
+        session,
+        scratch,
+        environment.functions,
+        environment.deps,
+        environment.divert_stdout,
+    )
+
+
+def who_answers(reviewer: Reviewer | None, store: Store) -> Literal["present", "later", "nobody"]:
+    return "present" if reviewer else "later" if store.durable else "nobody"
 
 
 def model_client(
-    environment: Environment, options: Options, redactor: Redactor, *, model: str, keep_raw: bool = False
+    environment: Environment | ToolSetup, options: Options, redactor: Redactor, *, model: str, keep_raw: bool = False
 ) -> "ModelClient":
     from agentctl_shell.models.client import ModelClient
 
@@ -57,20 +79,25 @@ def model_client(
 
 
 async def assemble(
-    site: Site, lease: Lease, stack: AsyncExitStack, *, prompt: str, previous: Settings | None, keep_raw: bool
+    setup: ToolSetup,
+    lease: Lease,
+    stack: AsyncExitStack,
+    *,
+    prompt: str,
+    previous: Settings | None,
+    keep_raw: bool,
+    reviewer: Reviewer | None = None,
 ) -> tuple[Settings, Ports]:
-    environment, options, redactor = site.environment, site.options, site.redactor
-    model = options.model or providers.default_model(environment.env)
-    models = await stack.enter_async_context(
-        model_client(environment, options, redactor, model=model, keep_raw=keep_raw)
-    )
+    options, redactor = setup.options, setup.redactor
+    model = options.model or providers.default_model(setup.env)
+    models = await stack.enter_async_context(model_client(setup, options, redactor, model=model, keep_raw=keep_raw))
     models.check(model)
-    toolbox = await open_toolbox(site, stack)
+    toolbox = await open_toolbox(setup, stack)
     if previous:
         from agentctl_shell.tools.python.plugins import check_nothing_is_lost
 
         check_nothing_is_lost(
-            previous, options, [tool.spec.name for tool in toolbox.tools], toolbox.hooks, environment.notify
+            previous, options, [tool.spec.name for tool in toolbox.tools], toolbox.hooks, setup.notify
         )
     settings = build_settings(
         options,
@@ -79,12 +106,14 @@ async def assemble(
         hooks=toolbox.python_hooks,
         prompt=prompt,
         previous=previous,
-        notify=environment.notify,
+        notify=setup.notify,
+        reviewer=who_answers(reviewer, setup.store),
     )
+    settings = evolve(settings, options={**(settings.options or {}), "store_location": setup.store.location})
     _check_models(settings, models)
     await models.warm(model)
     tools = {tool.spec.name: tool for tool in toolbox.tools}
-    ports = Ports(models, tools, toolbox.hooks, environment.reviewer, redactor, lease.scratch, lease.place, now)  # type: ignore[arg-type, unused-ignore]
+    ports = Ports(models, tools, toolbox.hooks, reviewer, redactor, lease.scratch, lease.place, now)
     # A key may have found its way into AGENTS.md, a system prompt or a tool's description.
     return map_strings(settings, lambda text: redactor.text(well_formed(text))), ports
 
@@ -105,7 +134,7 @@ def _check_models(settings: Settings, models: "ModelClient") -> None:
         try:
             models.check(model)
         except UsageError as error:
-            raise UsageError(f"{key}: {error}") from None
+            raise UsageError(f"{key}: {error.notice.text}", error.notice.hint) from None
         if settings.max_cost is not None and not models.has_price(model):
             raise UsageError(
                 f'--max-cost needs a price, and none is known for {model}. Set [prices."{model}"] in config.'
@@ -119,7 +148,11 @@ class _NoModels:
         yield Received((Failure("internal", "A run that is being cancelled asked for a model."),))
 
 
-def assemble_for_cancel(site: Site, lease: Lease) -> Ports:
-    """Enough to stop the commands and remote tasks that outlived a crash. It needs no key and starts no server."""
-    tools = {tool.spec.name: tool for tool in (*local_tools(site), *remote_tools(site))}
-    return Ports(_NoModels(), tools, {}, None, site.redactor, lease.scratch, lease.place, now)
+def assemble_for_cancel(setup: ToolSetup, lease: Lease, previous: Settings | None) -> tuple[Settings, Ports]:
+    """Enough to stop the commands and remote tasks that outlived a crash, and to tell the hooks. It needs no key."""
+    tools = {tool.spec.name: tool for tool in (*local_tools(setup), *remote_tools(setup))}
+    options = setup.options
+    settings = previous or Settings(options.model or "", str(options.workspace), options=options.remembered())
+    return settings, Ports(
+        _NoModels(), tools, program_hooks(setup), None, setup.redactor, lease.scratch, lease.place, now
+    )

@@ -1,23 +1,22 @@
-"""An order that was handed to workers. It lies in the store, beside the journal, and changes only under the lease.
+"""A request that was handed to workers. It lies in the store, beside the journal, and changes only under the lease.
 
-Whether it has been carried out is read from the journal, so no crash can make a worker begin it twice.
+Whether it has been carried out is read from the journal, so no crash can make a worker begin it twice. The store and
+Temporal call it an order.
 """
 
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 from attrs import asdict, astuple, evolve, fields_dict, frozen
 
-from agentctl_core.journal.restore import events_of
 from agentctl_core.messages import Image
 from agentctl_core.util.json import Json, dumps, loads
-from agentctl_shell.environment import now
-from agentctl_shell.errors import AgentctlError, StoreError
-from agentctl_shell.runtime.journal import DamagedJournal, JournalReader, load
+from agentctl_shell.clock import now
+from agentctl_shell.errors import AgentctlError, Hint, SessionBusy, StoreError
+from agentctl_shell.ports import Lease, Store
+from agentctl_shell.runtime.journal import Stored
 from agentctl_shell.sessions.catalog import PROMPT_CHARS, summarise
-from agentctl_shell.sessions.request import Order
-from agentctl_shell.stores.base import Lease, Store
+from agentctl_shell.sessions.request import CancelRequest, ResumeRequest, RunRequest, StartRequest, UserMessage
 
 
 @frozen
@@ -41,31 +40,34 @@ class Submission:
     context: str = ""
     images: tuple[Image, ...] = ()
     remembered: Json | None = None  # the options, without keys
-    flags: Json | None = None  # those that hold for this order alone
+    flags: Json | None = None  # those that hold for this submission alone
     is_closed: bool = False
     failure: str = ""  # what the worker has to say that is not in the journal
     exit_code: int = 0
 
-    def order(self, given: Mapping[str, Any]) -> Order:
-        return Order(
-            self.session,
-            {**given, **(self.flags or {})},
-            start=not self.after,
-            message=self.message,
-            context=self.context,
-            images=self.images,
-            remembered=self.remembered,
-        )
+    def has_begun(self, stored: Stored) -> bool:
+        return stored.outline.run_started > self.after
+
+    def request(self, options: Mapping[str, Any]) -> StartRequest | ResumeRequest:
+        options = {**options, **(self.flags or {})}
+        message = None if self.message is None else UserMessage(self.message, self.context, self.images)
+        if message and not self.after:
+            return StartRequest(self.session, message, options=options, remembered=self.remembered)
+        return ResumeRequest(self.session, message, options=options, remembered=self.remembered)
+
+    def joined_by(self, request: RunRequest) -> RunRequest:
+        """One request for both, when a process takes the session before any worker has."""
+        queued = self.request(request.options)
+        if isinstance(request, CancelRequest) or not queued.message:
+            joined = evolve(request, options=queued.options, remembered=queued.remembered)
+            return evolve(joined, message=queued.message) if isinstance(joined, CancelRequest) else joined
+        if request.intent == "decide" or (request.message and request.message.text != self.message):
+            hint = Hint("To run that first", "resume", self.session, "--here")
+            raise SessionBusy(f"Session {self.session!r} has a message queued.", hint)
+        return evolve(queued, record=request.record)
 
     def encoded(self) -> bytes:
-        images = [[image.media_type, image.data] for image in self.images]
-        return dumps(asdict(self) | {"route": astuple(self.route), "images": images})
-
-
-@frozen
-class Progress:
-    has_begun: bool
-    finished: Json | None  # the event that ended its last run, unless that was cut off
+        return dumps(asdict(self) | {"route": astuple(self.route), "images": [astuple(each) for each in self.images]})
 
 
 async def read(store: Store, session: str) -> Submission | None:
@@ -76,7 +78,8 @@ async def read(store: Store, session: str) -> Submission | None:
         images = tuple(Image(*each) for each in fields["images"])
         return evolve(Submission(**fields), route=Route(*fields["route"]), images=images)
     except (ValueError, TypeError, LookupError, AttributeError):
-        raise StoreError(f"The order of session {session!r} is damaged. Use `agentctl resume --here`.") from None
+        hint = Hint("To keep the session without it", "fork", session, "--at", "SEQ")
+        raise StoreError(f"What was submitted for session {session!r} is damaged.", hint) from None
 
 
 async def pending(store: Store, session: str) -> Submission | None:
@@ -84,18 +87,8 @@ async def pending(store: Store, session: str) -> Submission | None:
     return None if submission is None or submission.is_closed else submission
 
 
-async def progress(store: Store, submission: Submission) -> Progress:
-    found = Progress(False, None)
-    async for entry in await JournalReader.open(store, submission.session):
-        for event in events_of(submission.session, entry) if entry.seq > submission.after else ():
-            if event["type"] in ("run_started", "run_finished"):
-                found = Progress(True, event if event["type"] == "run_finished" else None)
-    return found
-
-
-async def describe(store: Store, lease: Lease, submission: Submission, status: str | None) -> None:
+async def describe(lease: Lease, submission: Submission, stored: Stored, status: str | None) -> None:
     """The session's summary, with any status that its journal can't tell."""
-    stored = await load(store, submission.session)
     summary = summarise(stored.state, stored.created or now(), now())
     if not stored.state.seq:
         options = submission.remembered or {}
@@ -104,10 +97,12 @@ async def describe(store: Store, lease: Lease, submission: Submission, status: s
     await lease.describe(summary | {"status": status} if status else summary)
 
 
-async def close(store: Store, lease: Lease, submission: Submission, error: AgentctlError | None = None) -> None:
+async def close(
+    lease: Lease, submission: Submission, stored: Stored | None, error: AgentctlError | None = None
+) -> None:
     """No worker is to do any more. The message has been journalled, or never will be."""
-    with suppress(DamagedJournal):
-        await describe(store, lease, submission, "failed" if error else None)
+    if stored:
+        await describe(lease, submission, stored, "failed" if error else None)
     if error:
         submission = evolve(submission, failure=str(error), exit_code=error.exit_code)
     await lease.keep_order(evolve(submission, is_closed=True, message=None, context="", images=()).encoded())

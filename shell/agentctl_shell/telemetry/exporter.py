@@ -16,8 +16,8 @@ from opentelemetry.sdk.trace.id_generator import IdGenerator
 from opentelemetry.sdk.trace.sampling import Decision
 from opentelemetry.util.re import parse_env_headers
 
-from agentctl_shell.telemetry import setting
 from agentctl_shell.telemetry.spans import Place, Span
+from agentctl_shell.telemetry.variables import setting
 
 EXIT_WAIT_S = 1.0
 SEND_EVERY_MS = 500  # a kill loses the spans that are not sent yet

@@ -2,21 +2,20 @@
 
 import asyncio
 import logging
+from collections.abc import Iterable
 from contextlib import suppress
 
+from agentctl_core.journal.format import Header
 from agentctl_core.util.json import Json
-from agentctl_shell.environment import Environment
-from agentctl_shell.runtime.journal import Stored
-from agentctl_shell.runtime.runner import Listener
-from agentctl_shell.sessions.events import stored_events
-from agentctl_shell.telemetry import traceparent
+from agentctl_shell.ports import Environment, Listener
 from agentctl_shell.telemetry.spans import Spans
+from agentctl_shell.telemetry.variables import traceparent
 
 _CONTENT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 _told: set[str] = set()
 
 
-async def with_tracing(listener: Listener, environment: Environment, session: str, stored: Stored) -> Listener:
+def with_tracing(listener: Listener, environment: Environment, header: Header | None, past: Iterable[Json]) -> Listener:
     def tell_once(notice: str) -> None:
         if notice not in _told:  # a server runs many sessions
             _told.add(notice)
@@ -37,11 +36,10 @@ async def with_tracing(listener: Listener, environment: Environment, session: st
         return listener
 
     with_content = environment.env.get(_CONTENT, "").strip().lower() in ("true", "span_only", "span_and_event")
-    first_caller = stored.header.trace if stored.header else traceparent(environment.env)
+    first_caller = header.trace if header else traceparent(environment.env)
     spans = Spans(first_caller, traceparent(environment.env), with_content=with_content)
-    if stored.state.seq:  # earlier runs have sent what they ended, and this one may end what they left open
-        async for event in stored_events(environment.store, session):
-            spans.add(event)
+    for event in past:  # Earlier runs have sent what they ended, and this one may end what they left open.
+        spans.add(event)
 
     def listen(events: list[Json]) -> "asyncio.Future[None] | None":
         backlog = listener(events)

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from agentctl_shell import telemetry
+from agentctl_shell.telemetry.variables import traceparent
 from support.collector import Collector, spans_of
 from support.eventful import eventful
 from support.model import say, tool_results, use, words
@@ -208,7 +208,7 @@ def test_without_an_endpoint_nothing_is_imported(user):
     user.env["PYTHONPROFILEIMPORTTIME"] = "1"
     imported = user("run", "Hi").err
     assert "agentctl_shell.runtime.runner" in imported
-    assert "opentelemetry" not in imported and "agentctl_shell.telemetry." not in imported
+    assert "opentelemetry" not in imported and "agentctl_shell.telemetry.spans" not in imported
 
 
 @pytest.mark.parametrize(
@@ -223,4 +223,4 @@ def test_without_an_endpoint_nothing_is_imported(user):
     ],
 )
 def test_traceparent(given, taken):
-    assert telemetry.traceparent({"TRACEPARENT": given}) == taken
+    assert traceparent({"TRACEPARENT": given}) == taken

@@ -1,4 +1,5 @@
-"""Workers on Temporal. Needs the `temporal` extra.
+"""Runs on workers, through Temporal. It needs the `temporal` extra, and may import the rest of `sessions`.
 
-Each order is one workflow, which knows only ids. The order, the journal and every error message stay in the store.
+Each submission is one workflow, which knows only ids. The request, the journal and every error message stay in the
+store. Read `submit`, then `job`, which is the worker's side, then `run`, which follows a worker from the caller's side.
 """

@@ -12,7 +12,7 @@ from temporalio.envconfig import ClientConfig
 from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
 from temporalio.service import RPCError
 
-from agentctl_shell.errors import Unavailable, UsageError
+from agentctl_shell.errors import Hint, Unavailable, UsageError
 from agentctl_shell.sessions.remote.workflow import WORKFLOW, Job
 from agentctl_shell.sessions.submissions import Route, Submission
 
@@ -61,8 +61,8 @@ async def start(client: Client, submission: Submission, heartbeat_s: float) -> N
         )
     except RPCError as error:
         raise Unavailable(
-            f"Temporal did not take session {submission.session!r}: {error.message} The order is stored. "
-            f"To queue it: agentctl resume {submission.session}"
+            f"Temporal did not take session {submission.session!r}: {error.message} The request is stored.",
+            Hint("To queue it", "resume", submission.session),
         ) from None
 
 

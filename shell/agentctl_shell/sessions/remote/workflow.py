@@ -1,4 +1,4 @@
-"""The workflow. Its history holds two ids and some numbers, and is at most MAX_WAITS timers long."""
+"""The workflow. Its history holds two ids and some numbers, and a bounded number of timers."""
 
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -7,8 +7,7 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 
 WORKFLOW, ACTIVITY = "agentctl.order", "agentctl.advance"
-MAX_WAITS = 200  # for a provider
-MAX_ATTEMPTS = 1000  # at one advance: workers that died, and sessions that were held or out of reach
+MAX_ATTEMPTS = 1000  # at one activity: workers that died, and sessions that were held or out of reach
 LONGEST_RUN = timedelta(days=365)
 
 
@@ -25,13 +24,13 @@ class Job:
 class OrderWorkflow:
     @workflow.run
     async def run(self, job: Job) -> None:
-        while wait_s := await _advance(job):
+        while wait_s := await _carry_out(job):
             await workflow.sleep(wait_s)
             job = replace(job, waits=job.waits + 1, waited_s=job.waited_s + wait_s)
 
 
-async def _advance(job: Job) -> float:
-    """The seconds to wait before the next advance, or 0 if there is to be none."""
+async def _carry_out(job: Job) -> float:
+    """The seconds to wait before the next activity, or 0 if there is to be none."""
     wait_s: float = await workflow.execute_activity(
         ACTIVITY,
         job,
