@@ -10,10 +10,10 @@ from attrs import frozen
 from agentctl.api.events import check_callbacks
 from agentctl.api.options import FilePath, RunOptions
 from agentctl_core.messages import Image
-from agentctl_shell import images as image_files
 from agentctl_shell.config import validators
 from agentctl_shell.config.sources import checked
 from agentctl_shell.errors import UsageError
+from agentctl_shell.sessions import request
 from agentctl_shell.tools.python.decorators import PythonHook, PythonTool, as_hook, as_tool
 from agentctl_shell.tools.python.schema import schema_of
 
@@ -71,15 +71,12 @@ def _listed(value: Any, name: str) -> list[Any]:
 
 
 def load_images(images: Images) -> tuple[Image, ...]:
-    listed = _listed(images, "images")
-    if len(listed) > image_files.MAX_IMAGES:
-        raise UsageError(f"One message takes up to {image_files.MAX_IMAGES} images.")
-    return tuple(_load_image(each, f"images[{number}]") for number, each in enumerate(listed))
+    return request.load_images([_source(each, f"images[{n}]") for n, each in enumerate(_listed(images, "images"))])
 
 
-def _load_image(image: object, where: str) -> Image:
-    if isinstance(image, bytes):
-        return image_files.checked_image(image, where)
+def _source(image: object, where: str) -> Path | bytes:
     if isinstance(image, str | os.PathLike):
-        return image_files.load_image(Path(validators.path(image, where)))
-    raise UsageError(f"{where} must be a path or bytes, not {type(image).__name__}.")
+        return Path(validators.path(image, where))
+    if not isinstance(image, bytes):
+        raise UsageError(f"{where} must be a path or bytes, not {type(image).__name__}.")
+    return image

@@ -18,8 +18,8 @@ from agentctl_core.state import State
 from agentctl_shell.config import validators
 from agentctl_shell.errors import AgentctlError, UsageError
 from agentctl_shell.runtime.fixtures import Recording
+from agentctl_shell.sessions.service import store_for
 from agentctl_shell.sessions.settings import Amendment, amendment
-from agentctl_shell.stores import open_store_for
 
 MID_RUN = "it ends in mid-run: the run was killed or is going on, or the file is cut short"
 _EARLIER_RELEASE = (
@@ -64,7 +64,7 @@ def replay(
 
 
 async def _read(name: str, given: Mapping[str, Any]) -> tuple[Recording, list[Entry]]:
-    store = open_store_for(given, os.environ, Path.cwd())
+    store = store_for(given, os.environ, Path.cwd())
     try:
         recording = Recording(name, store)
         return recording, [entry async for entry in recording]

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from agentctl.api.replay import MID_RUN, difference
-from agentctl.cli.context import Given, with_environment
+from agentctl.cli.context import Given, rendered, with_sessions
 from agentctl.cli.options import with_run_options
 from agentctl.terminal.console import put, tell
 from agentctl.terminal.playback import player
@@ -16,8 +16,8 @@ from agentctl.views.formats import jsonl
 from agentctl_core.replay.compare import Replayer
 from agentctl_shell.config.options import OPTIONS
 from agentctl_shell.errors import AgentctlError, UsageError
-from agentctl_shell.ports import Environment
 from agentctl_shell.runtime.fixtures import Recording
+from agentctl_shell.sessions.service import Sessions
 from agentctl_shell.sessions.settings import Amendment, amendment
 
 DIVERGED = 6
@@ -57,17 +57,17 @@ def replay(
             return await crash_report.crash_sweep(recording, amend)
         return await crash_report.crash_at(recording, crash_at, amend, json)
 
-    async def replay_all(environment: Environment) -> int:
-        codes, amend = set(), amendment(given, env=environment.env, cwd=environment.cwd)
+    async def replay_all(sessions: Sessions) -> int:
+        codes, amend = set(), amendment(given, env=sessions.environment.env, cwd=sessions.environment.cwd)
         for name in _expand(recordings):
             try:
-                codes.add(await replay_one(Recording(name, environment.store), amend))
+                codes.add(await replay_one(sessions.recording(name), amend))
             except AgentctlError as error:
-                tell(f"agentctl: {error}")
+                tell(f"agentctl: {rendered(error.notice, given)}")
                 codes.add(error.exit_code)
         return min(codes - {0}, default=0)  # a recording that could not be read outweighs one that differs
 
-    raise typer.Exit(with_environment(given, replay_all))
+    raise typer.Exit(with_sessions(given, replay_all))
 
 
 def _expand(names: list[str]) -> list[str]:

@@ -4,17 +4,8 @@ It may import the core and the shell's single modules below it, such as `errors`
 Read `options` first, which declares each option, then `layers`, which merges what the sources say.
 """
 
-from typing import Any
-
-from agentctl_core.settings import Settings
 from agentctl_shell.config.layers import is_ephemeral, load_options, locate_store, output_folder
 from agentctl_shell.config.options import Options
 from agentctl_shell.config.sources import named_workspace
 
 __all__ = ["Options", "is_ephemeral", "load_options", "locate_store", "named_workspace", "output_folder"]
-
-
-def build_settings(*args: Any, **named: Any) -> Settings:  # To be deleted.
-    from agentctl_shell.sessions import settings
-
-    return settings.build_settings(*args, **named)

@@ -70,6 +70,11 @@ _SERVER: dict[str, Check] = {
     "disabled": validators.boolean,
     "trust_hints": validators.boolean,
     "effects": table_of(_effect),
+    "accept_defaults": validators.boolean,
+    "grant": validators.one_of("authorization_code", "client_credentials"),
+    **dict.fromkeys(("issuer", "client_id", "redirect_uri", "client_metadata_url"), validators.word),
+    **dict.fromkeys(("client_secret", "private_key"), validators.text),
+    "scopes": validators.list_of(validators.word),
     **_PACING,
 }
 _OTHER_SPELLINGS = {"serverUrl": "url", "httpUrl": "url", "transport": "type"}
