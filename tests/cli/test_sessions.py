@@ -79,7 +79,7 @@ def test_every_command_reads_a_tilde_in_the_workspace_as_run_does(user, model):
     (user.workspace / ".agentctl.toml").write_text("retries = 1")
     assert user("trust").out.startswith(f"Trusted {user.workspace / '.agentctl.toml'},")
     ran = user("run", "--id", "s", "-C", "~no-such-user", "Go.")
-    assert ran.code == 2 and "began in another workspace" in ran.err
+    assert ran.code == 2 and "began with another workspace" in ran.err
 
 
 def test_a_store_under_an_unknown_users_home_has_no_sessions(user):
@@ -131,3 +131,16 @@ def test_gc_counts_a_message_as_a_change(cli, user, monkeypatch):
             cli("run", "--id", session, "Go.")
     cli("steer", "steered", "Use staging.")
     assert cli("gc").out == "left\n"
+
+
+def test_gc_takes_ids_and_statuses(cli, user, model):
+    for session in ("done", "named", "spoilt"):
+        cli("run", "--id", session, "Go.")
+    user.journal("spoilt").unlink()
+    model.will(Rejection(401))
+    cli("run", "--id", "failed", "Go.")
+    assert [cli("gc", "named", "typo").code, cli("gc", "--status", "complete").code] == [2, 2]
+    assert [cli("gc", "named", "--older-than", "1d").out, cli("gc", "named").out] == ["", "named\n"]
+    assert cli("gc", "--older-than", "0", "--status", "completed").out == "done\n"
+    assert [cli("gc", "spoilt", *more).out for more in (["--dry-run"], [])] == ["spoilt\n"] * 2
+    assert listed(cli, "session") == [("failed",)]

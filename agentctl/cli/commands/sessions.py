@@ -5,19 +5,17 @@ from typing import Annotated
 
 import typer
 
-from agentctl.cli.commands.gc import age_in_ms
+from agentctl.cli.commands.gc import STATUSES, age_in_ms, named_statuses
 from agentctl.cli.context import Given, with_sessions, with_store_options, working_folder
 from agentctl.terminal.console import put, tell
 from agentctl.terminal.tty import size_of
 from agentctl.views.formats import jsonl
 from agentctl.views.report.sessions import as_json, table
-from agentctl_core.decide.runs import EXIT_CODES
 from agentctl_core.util.json import Json
 from agentctl_shell.clock import now
 from agentctl_shell.errors import UsageError
 from agentctl_shell.sessions.service import Sessions
 
-STATUSES = (*EXIT_CODES, "queued", "running", "interrupted", "damaged")
 ROWS_ON_A_TERMINAL = 30
 
 
@@ -45,11 +43,11 @@ def sessions(
     given: Given,
 ) -> None:
     """List sessions, newest first."""
-    statuses, earliest = _statuses(status or []), _moment(since) if since else 0
+    statuses, earliest = named_statuses(status or []), _moment(since) if since else 0
     folder = os.path.realpath(working_folder() / os.path.expanduser(workspace or ".")) if here or workspace else None
 
     def is_wanted(summary: Json) -> bool:
-        is_kind = summary["status"] in statuses and model.lower() in summary["model"].lower()
+        is_kind = summary["status"] in (statuses or STATUSES) and model.lower() in summary["model"].lower()
         return is_kind and summary["updated"] >= earliest and folder in (None, summary["workspace"])
 
     found = list(filter(is_wanted, with_sessions(given, Sessions.summaries)))
@@ -68,13 +66,6 @@ def _show_on_terminal(found: list[Json], limit: int) -> None:
     put(table(found[: limit or None], now(), columns=size_of(1)[0], colour=colour))
     if 0 < limit < len(found):
         tell(f"{len(found) - limit:,} more. --limit 0 lists all.")
-
-
-def _statuses(given: list[str]) -> set[str]:
-    named = {name.strip() for each in given for name in each.split(",")}
-    if unknown := sorted(named.difference(STATUSES)):
-        raise UsageError(f"{unknown[0]!r} is not a status. These are: {', '.join(STATUSES)}.")
-    return named or set(STATUSES)
 
 
 def _moment(since: str) -> int:

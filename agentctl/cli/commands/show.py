@@ -56,7 +56,8 @@ def show(
     if html:
         from agentctl.views import html as html_page
 
-        _save(html_page.render(events, selected=at), html)
+        diff, caveats = with_sessions(given, lambda sessions: _changes(sessions, name))
+        _save(html_page.render(events, selected=at, diff=diff, caveats=caveats), html)
     elif selected:
         state = timeline_state.describe(session, _state_at(entries, selected["seq"], name), selected)
         put(jsonl.encode([state]) if json else _text(timeline_state.render(state, width=width)))
@@ -65,6 +66,17 @@ def show(
     else:
         report = timeline.report(events)
         put(_text(plain_text.render(report, transcript(events, report["calls"]), width=width, full=full)))
+
+
+async def _changes(sessions: Sessions, name: str) -> tuple[str, list[str]]:
+    """The diff and its caveats. The page is worth having even if the snapshots can't be read."""
+    try:
+        found = None if sessions.recording(name).is_file else await sessions.diff(name, "text")
+    except UsageError:  # It has none, or not on this machine.
+        found = None
+    except AgentctlError as error:
+        return "", [str(error)]
+    return (found.patch.decode(), list(filter(None, (*found.gaps, found.doubt)))) if found else ("", [])
 
 
 def _text(lines: Iterable[str]) -> str:

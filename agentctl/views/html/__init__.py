@@ -23,7 +23,8 @@ GAP_SHARE, ALL_GAPS_SHARE = 0.06, 0.3  # of the running time: the room that one 
 SCRIPTS = ("common.js", "waterfall.js", "charts.js", "transcript.js", "main.js")
 
 
-def render(events: Sequence[Json], *, selected: int | None = None) -> str:
+def render(events: Sequence[Json], *, selected: int | None = None, diff: str = "", caveats: Sequence[str] = ()) -> str:
+    """`diff` is what the session changed in its workspace, and `caveats` say why that may not be all or only that."""
     report = timeline.report(events)
     data = {
         **{name: value for name, value in report.items() if name != "calls"},
@@ -31,6 +32,8 @@ def render(events: Sequence[Json], *, selected: int | None = None) -> str:
         "events": _moments(events),
         "gaps": idle_gaps(report),
         "selected": selected,
+        "changes": re.split(r"(?m)^(?=diff --git )", diff)[1:],
+        "caveats": list(caveats),
     }
     style, script = _asset("page.css"), "".join(map(_asset, SCRIPTS))
     slots = {
@@ -67,7 +70,7 @@ def _moments(events: Sequence[Json]) -> list[list[Any]]:
 
 def _as_text(value: Any) -> Any:
     if isinstance(value, str):
-        left_out = f"\n… {len(value) - MAX_TEXT_CHARS:,} more characters: see `agentctl show --full`"
+        left_out = f"\n… {len(value) - MAX_TEXT_CHARS:,} more characters: see `agentctl show --full` or `diff`"
         return printable(value[:MAX_TEXT_CHARS]) + (left_out if len(value) > MAX_TEXT_CHARS else "")
     if isinstance(value, dict):
         return {name: _as_text(each) for name, each in value.items()}

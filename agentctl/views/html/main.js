@@ -1,6 +1,8 @@
 
 const CYCLE = ["idle", "streaming", "tool_detected", "paused", "executing", "resuming", "finished"];
 const DETOURS = ["awaiting_decision", "retrying", "compacting"];
+const LINE_KINDS = { "+": "added", "-": "removed", "@": "place" };
+const MAX_OPEN_FILES = 5;
 const { events, steps, entries, turns } = data;
 
 const waterfall = makeWaterfall((step) => select(eventOf(steps[step]), { step }));
@@ -70,6 +72,29 @@ function drawSummary() {
   }
 }
 
+/** One fold for each file of the diff. Its lines are made when it is first opened, since a diff can be long. */
+function drawChanges() {
+  const section = byId("changes");
+  section.hidden = !data.changes.length && !data.caveats.length;
+  section.append(...data.caveats.map((text) => element("p", "caveat", text)));
+  for (const change of data.changes) {
+    const [head, ...lines] = change.replace(/\n$/, "").split("\n");
+    const first = lines.findIndex((line) => line.startsWith("@@"));
+    const facts = (first < 0 ? lines : lines.slice(0, first)).filter((line) => !/^(index|---|\+\+\+) /.test(line));
+    const hunks = first < 0 ? [] : lines.slice(first);
+    const tally = (sign) => element("span", LINE_KINDS[sign], sign + count(hunks.filter((line) => line[0] === sign).length));
+    const name = head.replace(/^diff --git a\/(.*) b\/\1$/, "$1").replace(/^diff --git /, "");
+    const fold = element("details", "entry", element("summary", "", element("span", "path", name), tally("+"), tally("-")));
+    const fill = () => {
+      const body = fold.appendChild(element("pre", "", ...facts.map((line) => element("div", "place", line))));
+      for (const line of hunks) body.append(element("div", LINE_KINDS[line[0]], line));
+    };
+    fold.addEventListener("toggle", fill, { once: true });
+    fold.open = data.changes.length <= MAX_OPEN_FILES;
+    section.append(fold);
+  }
+}
+
 function listen() {
   const slider = byId("seq");
   slider.max = events.length - 1;
@@ -94,5 +119,6 @@ function listen() {
 }
 
 drawSummary();
+drawChanges();
 listen();
 select(data.selected ?? events[0][0]);

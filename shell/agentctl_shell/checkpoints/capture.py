@@ -54,7 +54,7 @@ async def snapshot(
             shutil.copy2(kept_index, index)  # git compares its time with those of the files.
         elif begins:
             await _borrow(git, project, spared)
-        pending = split(await git(*_STATUS, *["--ignored=matching"] * begins, "--", project.prefix or "."))
+        pending = split(await git(*_STATUS, *["--ignored=matching"] * begins, "--", *filter(None, [project.prefix])))
         first, *left_out = split(opening.read_bytes()) if opening.exists() else [b""]
         if begins:
             # A file that is ignored now, or is in another repository, must not later pass for one that the run made.
@@ -109,7 +109,8 @@ async def _borrow(git: Git, project: Project, spared: Sequence[Path]) -> None:
         )
 
     present = await asyncio.to_thread(lambda: list(filter(is_present, committed)))
-    await git("update-index", "--add", "--info-only", "-z", "--stdin", input=joined(present))
+    # A split index is quick to write, since only what has changed is written.
+    await git("update-index", "--split-index", "--add", "--info-only", "-z", "--stdin", input=joined(present))
     if differing := [path for path, version in (await indexed(git)).items() if version != committed.get(path)]:
         await git("update-index", "--force-remove", "-z", "--stdin", input=joined(differing))
         await _add(git, project, differing)

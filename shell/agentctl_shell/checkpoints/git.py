@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import shutil
 from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -29,6 +28,8 @@ _CONFIG = """
     looseCompression = 1
     fileMode = true
     symlinks = true
+[splitIndex]
+    sharedIndexExpire = never
 [index]
     version = 4
 """
@@ -49,12 +50,6 @@ class Version:
 
 
 Files = Mapping[bytes, Version | None]  # by their paths from the root
-
-
-def is_work_tree(folder: Path, env: Mapping[str, str]) -> bool:
-    """It starts no process, since every run asks."""
-    has_repository = any(os.path.lexists(each / ".git") for each in (folder, *folder.parents))
-    return has_repository and shutil.which("git", path=env.get("PATH")) is not None
 
 
 def joined(paths: Iterable[bytes]) -> bytes:
@@ -136,7 +131,7 @@ class Repository:
     def __init__(self, session_folder: Path, env: Mapping[str, str]) -> None:
         self.folder = session_folder / "checkpoints"
         plain = {name: env[name] for name in ("PATH", "HOME", "XDG_CONFIG_HOME", "TMPDIR") if name in env}
-        self.git = Git(self.folder, plain | _ISOLATED | {"GIT_DIR": str(self.folder)})
+        self.git = Git(self.folder, plain | _ISOLATED).where(GIT_DIR=self.folder, GIT_INDEX_FILE=self.folder / "none")
 
     def exists(self) -> bool:
         return (self.folder / "info/attributes").exists()

@@ -1,7 +1,7 @@
 """A new session from an earlier point of another."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import AsyncExitStack, suppress
+from contextlib import suppress
 
 from attrs import evolve
 
@@ -13,15 +13,10 @@ from agentctl_core.journal.fork import Cut, cut
 from agentctl_core.journal.format import Entry, LineWriter
 from agentctl_core.state import State
 from agentctl_shell.clock import now
-from agentctl_shell.config import load_options
 from agentctl_shell.errors import StoreError, UsageError
-from agentctl_shell.ports import Environment, Lease, Store
-from agentctl_shell.runtime.fixtures import check_writable
+from agentctl_shell.ports import Lease, Store
 from agentctl_shell.runtime.journal import DamagedJournal, JournalReader
-from agentctl_shell.sessions import setup
 from agentctl_shell.sessions.catalog import summarise
-from agentctl_shell.sessions.request import Order
-from agentctl_shell.tools.registry import Site
 
 
 async def fork(
@@ -51,23 +46,6 @@ async def fork(
             await lease.describe(summarise(state, entries[0].input.at, input.at))
     finally:
         await lease.release()
-
-
-async def rehearse(environment: Environment, order: Order, lease: Lease, state: State) -> None:
-    """Set the order's run up and drop it, so that a wrong option is found before the fork's id is spent."""
-    environment = evolve(environment, notify=lambda _: None)  # the run gives the notices
-    options = load_options(
-        order.given,
-        env=environment.env,
-        cwd=environment.cwd,
-        notify=environment.notify,
-        remembered=state.settings.options,
-    )
-    site = Site(environment, options, setup.redactor_for(environment, options), order.session, lease.scratch)
-    async with AsyncExitStack() as stack:
-        await setup.assemble(site, lease, stack, prompt="", previous=state.settings, keep_raw=False)
-    if order.record:
-        check_writable(order.record)
 
 
 async def _cut(reader: JournalReader, at: int) -> Cut:

@@ -28,9 +28,11 @@ from agentctl_shell.sessions.request import DecideRequest, ResumeRequest, RunReq
 from agentctl_shell.stores.registry import open_store
 
 if TYPE_CHECKING:
+    from agentctl_shell.checkpoints.changes import Form
     from agentctl_shell.runtime.fixtures import Recording
     from agentctl_shell.sessions.remote.workflow import Job
     from agentctl_shell.sessions.submissions import Route
+    from agentctl_shell.sessions.undo import Diff, Undone
 
 
 def store_for(options: Mapping[str, Any], env: Mapping[str, str], cwd: Path, *, to_start: bool = False) -> Store:
@@ -207,6 +209,18 @@ class Sessions:
     def gc(self, before: int, **which: Any) -> AsyncIterator[Json]:
         """Remove the sessions that `catalog.collect_garbage` selects, and yield their summaries."""
         return catalog.collect_garbage(self._store, before, **which)
+
+    # What a session changed in its workspace
+
+    async def diff(self, session: str, form: "Form" = "patch") -> "Diff":
+        from agentctl_shell.sessions.undo import diff
+
+        return await diff(self.environment, session, form)
+
+    async def undo(self, session: str, *, force: bool = False) -> "Undone":
+        from agentctl_shell.sessions.undo import undo
+
+        return await undo(self.environment, session, force=force)
 
     # Before a run
 

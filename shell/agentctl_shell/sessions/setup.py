@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncGenerator
 from contextlib import AsyncExitStack
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -13,6 +14,7 @@ from agentctl_core.settings import Settings, ToolSpec
 from agentctl_core.util.json import well_formed
 from agentctl_core.util.text import map_strings
 from agentctl_shell import paths
+from agentctl_shell.checkpoints.work_tree import is_work_tree
 from agentctl_shell.clock import now
 from agentctl_shell.config import Options
 from agentctl_shell.errors import UsageError
@@ -87,6 +89,7 @@ async def assemble(
     previous: Settings | None,
     keep_raw: bool,
     reviewer: Reviewer | None = None,
+    record: Path | None = None,
 ) -> tuple[Settings, Ports]:
     options, redactor = setup.options, setup.redactor
     model = options.model or providers.default_model(setup.env)
@@ -108,14 +111,22 @@ async def assemble(
         previous=previous,
         notify=setup.notify,
         reviewer=who_answers(reviewer, setup.store),
+        snapshot_by_default=setup.store.durable and is_work_tree(options.workspace, setup.env),
     )
     settings = evolve(settings, options={**(settings.options or {}), "store_location": setup.store.location})
     _check_models(settings, models)
     await models.warm(model)
     tools = {tool.spec.name: tool for tool in toolbox.tools}
     ports = Ports(models, tools, toolbox.hooks, reviewer, redactor, lease.scratch, lease.place, now)
+    ports = evolve(ports, checkpoint=partial(_checkpoint, setup, record))
     # A key may have found its way into AGENTS.md, a system prompt or a tool's description.
     return map_strings(settings, lambda text: redactor.text(well_formed(text))), ports
+
+
+async def _checkpoint(setup: ToolSetup, record: Path | None, label: Literal["before", "after"]) -> str:
+    from agentctl_shell.sessions.undo import checkpoint
+
+    return await checkpoint(setup, record, label)
 
 
 def _for_starter(spec: ToolSpec) -> ToolSpec:
@@ -153,6 +164,5 @@ def assemble_for_cancel(setup: ToolSetup, lease: Lease, previous: Settings | Non
     tools = {tool.spec.name: tool for tool in (*local_tools(setup), *remote_tools(setup))}
     options = setup.options
     settings = previous or Settings(options.model or "", str(options.workspace), options=options.remembered())
-    return settings, Ports(
-        _NoModels(), tools, program_hooks(setup), None, setup.redactor, lease.scratch, lease.place, now
-    )
+    ports = Ports(_NoModels(), tools, program_hooks(setup), None, setup.redactor, lease.scratch, lease.place, now)
+    return settings, evolve(ports, checkpoint=partial(_checkpoint, setup, None))

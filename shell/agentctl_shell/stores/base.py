@@ -7,10 +7,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from agentctl_shell.errors import Hint, StoreError, UsageError
-from agentctl_shell.errors import RemovedSession as RemovedSession
-from agentctl_shell.errors import UnknownSession as UnknownSession
-from agentctl_shell.ports import Cursor as Cursor
-from agentctl_shell.ports import Lease as Lease
 from agentctl_shell.ports import Store as Store
 
 MAX_ID_LENGTH = 128

@@ -18,7 +18,7 @@ from agentctl_shell.stores.redis.address import parse
 from agentctl_shell.stores.redis.blobs import open_blobs
 from agentctl_shell.stores.redis.lease import RedisLease
 from agentctl_shell.stores.redis.link import Link
-from agentctl_shell.stores.redis.persistence import Report, persistence_report
+from agentctl_shell.stores.redis.persistence import persistence_report
 
 PAGE = 500  # appends, or sessions, in one reply
 MAX_INLINE_BLOB_BYTES = 64 * 2**20
@@ -162,9 +162,6 @@ class RedisStore:
         if location := await self._blob_location(session):
             await open_blobs(location, self._env).clear()
         await self._link.do("forget", session)
-
-    async def diagnose(self) -> Report:
-        return await persistence_report(self._link)
 
     async def checks(self) -> list[StoreCheck]:
         found: list[StoreCheck] = [("persistence", *await persistence_report(self._link))]

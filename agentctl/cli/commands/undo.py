@@ -1,0 +1,26 @@
+"""`agentctl undo`."""
+
+import shlex
+from typing import Annotated
+
+import typer
+
+from agentctl.cli.context import Given, SessionId, with_sessions, with_store_options
+from agentctl.terminal.console import tell
+
+UNCOVERED = "Ignored files, commits, nested repositories and all that lies outside the workspace stay as they are."
+
+
+@with_store_options
+def undo(
+    session: SessionId,
+    *,
+    force: Annotated[bool, typer.Option("--force", help="Also over later work, which is kept as a patch.")] = False,
+    given: Given,
+) -> None:
+    """Take back what a session changed in its workspace."""
+    done = with_sessions(given, lambda sessions: sessions.undo(session, force=force))
+    if not done.way_back:
+        return tell(f"Nothing is left to undo. {UNCOVERED}")
+    tell(f"Put {done.count:,} file{'s' * (done.count != 1)} back. {UNCOVERED}")
+    tell(f"To reverse this: {shlex.join(['git', '-C', str(done.root), 'apply', str(done.way_back)])}")
