@@ -18,11 +18,11 @@ def _announced(state: State, fact: f.CallAnnounced, at: int) -> State:
 def _detected(state: State, fact: f.CallDetected, at: int) -> State:
     turn = open_turn(agent := state.agents[fact.agent])
     input = fact.call.input if fact.input is None else fact.input
-    calls = [*turn.calls.values(), CallState(fact.call, fact.key, input or {}, fact.problem)]
-    if len(calls) == 1 or calls[-2].request.index < fact.call.index:
-        return with_call(state, agent.id, calls[-1])
-    calls.sort(key=lambda call: call.request.index)
-    return with_turn(state, agent, evolve(turn, calls={call.id: call for call in calls}))
+    call = CallState(fact.call, fact.key, input or {}, fact.problem)
+    if not turn.calls or [*turn.calls.values()][-1].request.index <= call.request.index:
+        return with_call(state, agent.id, call)
+    in_order = sorted((*turn.calls.values(), call), key=lambda each: each.request.index)
+    return with_turn(state, agent, turn.with_only(in_order))
 
 
 def _prepared(state: State, fact: f.CallPrepared, at: int) -> State:

@@ -8,7 +8,6 @@ from agentctl_core.messages import Prompt, Reply, Results
 from agentctl_core.pieces import Failure, Metered
 from agentctl_core.state import AgentState, State, context
 from agentctl_core.state.agent import Checks, Closing, Committed, NotAsked, Streaming, Turn
-from agentctl_core.util.mappings import EMPTY
 
 # A model that has gone on to make calls has taken these to heart, so their counts start again.
 _PASSING_NOTES = ("no_answer", "call_in_text")
@@ -57,8 +56,8 @@ def _message_started(state: State, fact: f.MessageStarted, at: int) -> State:
 
 def _message_completed(state: State, fact: f.MessageCompleted, at: int) -> State:
     turn = open_turn(agent := state.agents[fact.agent])
-    calls = turn.calls if fact.stop == "tool_use" else EMPTY
-    turn = evolve(turn, reply=NotAsked(), calls=calls, metered=_add(turn.metered, fact.metered))
+    turn = turn.with_only(()) if turn.calls and fact.stop != "tool_use" else turn
+    turn = evolve(turn, reply=NotAsked(), metered=_add(turn.metered, fact.metered))
     state = _charge(state, agent, fact)
     if fact.failure:
         return with_turn(state, _failed(agent, fact.failure, fact.purpose), turn)

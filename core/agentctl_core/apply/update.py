@@ -27,7 +27,7 @@ def with_turn(state: State, agent: AgentState, turn: Turn) -> State:
 
 def with_call(state: State, agent_id: str, call: CallState) -> State:
     turn = open_turn(agent := state.agents[agent_id])
-    return with_turn(state, agent, evolve(turn, calls={**turn.calls, call.id: call}))
+    return with_turn(state, agent, turn.with_call(call))
 
 
 def find_call(state: State, agent_id: str, call_id: str) -> CallState:

@@ -6,7 +6,7 @@ from agentctl_core.facts import ArtifactsSaved, BackgroundStopped, Status, Warne
 from agentctl_core.inputs import ChoreDone
 from agentctl_core.state import ROOT, State, Ticket
 
-_FINISHING = ("stop_background", "snapshot_after", "save_artifacts")
+_FINISHING = ("chore:stop_background", "chore:snapshot_after", "chore:save_artifacts")
 
 
 def ready_for_change(transition: Transition) -> bool:
@@ -33,7 +33,7 @@ def ready_to_finish(transition: Transition, status: Status) -> bool:
 
 
 def is_finishing(state: State) -> bool:
-    return any(each.kind == "chore" and each.subject in _FINISHING for each in state.volatile.tickets.values())
+    return not state.volatile.tickets.keys().isdisjoint(_FINISHING)
 
 
 def validation(transition: Transition, answer: str) -> str | None:

@@ -50,10 +50,14 @@ class Transition:
         if work.ticket not in self.volatile.tickets:
             self.set_volatile(tickets={**self.volatile.tickets, work.ticket: ticket})
             self.emit(work)
+            if ticket.kind == "prepare":
+                self.set_volatile(preparing=self.volatile.preparing | {ticket.subject})
 
     def close(self, name: str) -> None:
         """From now on, answers to this ticket are stale."""
-        self.set_volatile(tickets=without(self.volatile.tickets, name))
+        ticket, preparing = self.volatile.tickets[name], self.volatile.preparing
+        preparing = preparing - {ticket.subject} if ticket.kind == "prepare" else preparing
+        self.set_volatile(tickets=without(self.volatile.tickets, name), preparing=preparing)
 
     def abort(self, name: str) -> None:
         if name in self.volatile.tickets:

@@ -1,15 +1,16 @@
 """One agent of a session, the root or a sub-agent, and its open turn."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from functools import reduce
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from agentctl_core.facts import CheckCompleted, CheckStarted, Ending, MessageStarted, Phase
 from agentctl_core.messages import Prompt
 from agentctl_core.pieces import Metered, StopReason
-from agentctl_core.state.call import CallState
+from agentctl_core.state.call import CallState, Done, Held, Running
 from agentctl_core.state.context import Context
-from agentctl_core.util.mappings import EMPTY
+from agentctl_core.util.mappings import EMPTY, without
 
 ROOT = ""
 
@@ -62,6 +63,27 @@ class Turn:
     metered: Metered | None = None
     gates: Mapping[str, HookGate] = EMPTY
     checks: Checks = Checks()
+    # Two parts of `calls`, so that a step need not look through a thousand calls to find the few that can move.
+    unfinished: Mapping[str, CallState] = EMPTY  # Those that aren't done, in the same order.
+    active: frozenset[str] = frozenset()  # The ids of those that are running or held.
+
+    def with_call(self, call: CallState) -> "Turn":
+        is_done, is_active = isinstance(call.progress, Done), isinstance(call.progress, Running | Held)
+        return evolve(
+            self,
+            calls={**self.calls, call.id: call},
+            unfinished=without(self.unfinished, call.id) if is_done else {**self.unfinished, call.id: call},
+            active=self.active | {call.id} if is_active else self.active - {call.id},
+        )
+
+    def with_only(self, calls: Iterable[CallState]) -> "Turn":
+        return reduce(Turn.with_call, calls, evolve(self, calls=EMPTY, unfinished=EMPTY, active=frozenset()))
+
+    def in_order(self, ids: Iterable[str]) -> list[CallState]:
+        return sorted((self.calls[id] for id in ids), key=lambda call: call.request.index)
+
+
+NO_TURN = Turn()
 
 
 @frozen

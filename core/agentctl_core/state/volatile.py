@@ -48,6 +48,7 @@ class Volatile:
     tickets: Mapping[str, Ticket] = EMPTY
     drafts: Mapping[str, Draft] = EMPTY  # by message id
     cleared: frozenset[str] = frozenset()  # calls that may start; judged afresh by each process
+    preparing: frozenset[str] = frozenset()  # calls whose ticket is a `Prepare`
     turned: bool = False  # the root has completed a turn
     validated: tuple[str, str] = ("", "")  # the ticket of the last answer to be validated, and its fault
     has_warned_of_drop: bool = False

@@ -13,7 +13,8 @@ from agentctl_core.messages import ToolResult
 from agentctl_core.permissions.rules import Permission, folder_to_resolve
 from agentctl_core.settings import SUBMIT_PLAN, ToolSpec
 from agentctl_core.state import AgentState, CallState, State, Ticket
-from agentctl_core.state.call import Done, Held, Pending
+from agentctl_core.state.agent import NO_TURN, Turn
+from agentctl_core.state.call import Done, Held
 from agentctl_core.util.json import Json
 from agentctl_core.util.json_schema import violations
 
@@ -28,25 +29,27 @@ Admission = Literal["waiting", "cleared"] | ReviewReason | ToolResult
 def is_admitted(state: State, agent: AgentState) -> bool:
     gate, hook = hooks.progress(state, agent, "after_model", "")
     is_past_hooks = state.volatile.cancelling or (hook is None and gate.blocked is None)
-    return is_past_hooks and not any(_awaits_admission(state, call) and not call.review for call in agent.calls)
+    turn = agent.turn or NO_TURN
+    return is_past_hooks and all(turn.calls[id].review for id in _unadmitted(state, turn))
 
 
-def _awaits_admission(state: State, call: CallState) -> bool:
-    return isinstance(call.progress, Pending) and call.id not in state.volatile.cleared
+def _unadmitted(state: State, turn: Turn) -> set[str]:
+    return turn.unfinished.keys() - state.volatile.cleared - turn.active
 
 
 def admit_turn(transition: Transition, agent: AgentState) -> None:
     """Admit every call of a closed turn, and then request all its reviews together."""
     if agent.phase == "paused" and not _passes_after_model(transition, agent):
         return
-    verdicts = [
-        (call, admit(transition, agent, call)) for call in agent.calls if _awaits_admission(transition.state, call)
-    ]
-    if all(verdict != "waiting" for _, verdict in verdicts):
-        questions = [
-            (call, why) for call, why in verdicts if isinstance(why, str) and why != "cleared" and why != "waiting"
+    turn = agent.turn or NO_TURN
+    unadmitted = _unadmitted(transition.state, turn)
+    due = unadmitted if agent.superseded else unadmitted - transition.volatile.preparing
+    admissions = [(call, admit(transition, agent, call)) for call in turn.in_order(due)]
+    if len(due) == len(unadmitted) and all(admission != "waiting" for _, admission in admissions):
+        asked = [
+            (call, why) for call, why in admissions if isinstance(why, str) and why != "cleared" and why != "waiting"
         ]
-        reviews.request(transition, agent, questions)
+        reviews.request(transition, agent, asked)
 
 
 def _passes_after_model(transition: Transition, agent: AgentState) -> bool:
@@ -77,14 +80,14 @@ def _examine(transition: Transition, agent: AgentState, call: CallState) -> Admi
     state = transition.state
     if agent.superseded and not call.approved:
         return ToolResult(SUPERSEDED, "denied" if call.review else "cancelled")
-    if (preparing := f"prepare:{call.id}") in state.volatile.tickets:
+    if call.id in state.volatile.preparing:
         return "waiting"
     if not (spec := profiles.tool(state, agent, call.name)):
         return _unknown_tool(call.name, [each.name for each in profiles.tools(state, agent)])
     if objection := _objection(state, agent, spec, call):
         return objection
     if not call.preparation and (wanted := _to_prepare(state, spec, call)) is not None:
-        transition.start(Prepare(preparing, call.name, wanted), Ticket("prepare", agent.id, call.id))
+        transition.start(Prepare(f"prepare:{call.id}", call.name, wanted), Ticket("prepare", agent.id, call.id))
         return "waiting"
     if call.preparation and call.preparation.refusal:
         return call.preparation.refusal

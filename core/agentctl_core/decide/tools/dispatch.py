@@ -1,6 +1,6 @@
 """When calls start: dispatch, strategy and concurrency."""
 
-from collections.abc import Collection
+from collections.abc import Iterable
 from itertools import islice, takewhile
 
 from agentctl_core.decide import chores, profiles
@@ -14,6 +14,7 @@ from agentctl_core.messages import ToolResult
 from agentctl_core.permissions.rules import EVERYWHERE, hidden_patterns, unreadable_patterns
 from agentctl_core.settings import Rules, ToolSpec
 from agentctl_core.state import AgentState, CallState, State, Ticket, tool_health
+from agentctl_core.state.agent import NO_TURN, Turn
 from agentctl_core.state.call import Done, Held, Pending, Running
 
 MAX_EARLY = 64  # calls of one reply that may start before its end
@@ -38,43 +39,42 @@ def start_early(transition: Transition, agent: AgentState) -> None:
         if isinstance(call.progress, Pending) and call.id not in transition.volatile.cleared:
             admission.admit(transition, agent, call)
     agent = transition.fresh(agent)
-    unfinished_calls = [call for call in islice(agent.calls, len(early)) if not isinstance(call.progress, Held)]
-    for call in _startable(transition.state, unfinished_calls):
+    waiting = [call for call in islice(agent.calls, len(early)) if not isinstance(call.progress, Held)]
+    for call in _startable(transition.state, agent.turn or NO_TURN, waiting):
         _start(transition, agent, call)
 
 
 def execute(transition: Transition, agent: AgentState) -> None:
     admission.admit_turn(transition, agent)
-    for call in transition.fresh(agent).calls:
-        match call.progress:
-            case Held() as held:
-                results.release(transition, agent, call, held)
-            case Running():
-                follow(transition, agent, call)
+    turn = transition.fresh(agent).turn or NO_TURN
+    for call in turn.in_order(turn.active):
+        if isinstance(call.progress, Held):
+            results.release(transition, agent, call, call.progress)
+        else:
+            follow(transition, agent, call)
     agent = transition.fresh(agent)
-    for call in _startable(transition.state, agent.calls):
+    turn = agent.turn or NO_TURN
+    for call in _startable(transition.state, turn, turn.unfinished.values()):
         _start(transition, agent, call)
-    if all(isinstance(call.progress, Done) for call in agent.calls):
+    if not turn.unfinished:
         turns.close_turn(transition, agent)
 
 
 def is_waiting_for_decision(state: State, agent: AgentState) -> bool:
-    return (
-        all(isinstance(call.progress, Pending | Done) for call in agent.calls)
-        and any(call.review for call in agent.calls)
-        and not _startable(state, agent.calls)
-    )
+    turn = agent.turn or NO_TURN
+    unfinished = turn.unfinished.values()
+    return not turn.active and not _startable(state, turn, unfinished) and any(call.review for call in unfinished)
 
 
-def _startable(state: State, calls: Collection[CallState]) -> list[CallState]:
+def _startable(state: State, turn: Turn, calls: Iterable[CallState]) -> list[CallState]:
     """The cleared calls that may start now. One that runs alone waits for all before it, and holds up all after."""
     strategy = state.settings.strategy
-    running = [call.name for call in calls if isinstance(call.progress, Running)]
+    running = [call.name for id in turn.active if isinstance((call := turn.calls[id]).progress, Running)]
     slots = state.settings.concurrency - len(running)
     # The calls that a batch had no room for make the next one, and don't trickle in as its places come free.
     in_batch = {name for name in running if (spec := state.tools.get(name)) and spec.batched}
     ready = []
-    for position, call in enumerate(call for call in calls if not isinstance(call.progress, Done)):
+    for position, call in enumerate(calls):
         is_alone = strategy == "sequential" or (strategy == "auto" and not _only_reads(state, call))
         if is_alone and position:
             break
