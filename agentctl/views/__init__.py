@@ -1,1 +1,4 @@
-"""Internal: views, each a function of the event stream."""
+"""Events as text or data. A view is a function of the events, and does no I/O.
+
+It may import the core, and nothing of the shell. Read `text.progress` first: it is the smallest whole view.
+"""

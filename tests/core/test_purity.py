@@ -1,10 +1,9 @@
-"""The core imports nothing that reaches the world, and imports run downward only."""
+"""The core imports nothing that reaches the world."""
 
 import ast
 from pathlib import Path
 
 import agentctl_core
-import agentctl_shell
 
 PURE = {
     *("__future__", "abc", "base64", "binascii", "bisect", "codecs", "collections", "contextlib", "copy", "datetime"),
@@ -62,8 +61,3 @@ def test_the_check_sees_what_it_is_for():
     source = "import os.path\ndef f():\n from agentctl_shell import x\n open('f')\n datetime.now()"
     found = {name for node in ast.walk(ast.parse(source)) for name in impurities(node)}
     assert found == {"os.path", "agentctl_shell", "open", "now"}
-
-
-def test_the_shell_does_not_import_the_face():
-    names = {(file, name) for file, node in nodes(agentctl_shell) for name in imported(node)}
-    assert [each for each in names if each[1].partition(".")[0] == "agentctl"] == []

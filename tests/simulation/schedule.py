@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from attrs import evolve
 
-from agentctl_core import step
+from agentctl_core import lifecycle, step
 from agentctl_core.decide.runs import opens_exchange
 from agentctl_core.effects import Record
 from agentctl_core.facts import MessageQueued
@@ -27,8 +27,7 @@ from agentctl_shell.redaction import Redactor
 from agentctl_shell.runtime.executor import Ports
 from agentctl_shell.runtime.inbox import Inbox
 from agentctl_shell.runtime.journal import Journal, JournalReader, load
-from agentctl_shell.runtime.runner import Runner
-from agentctl_shell.sessions.control import write_step
+from agentctl_shell.runtime.runner import HandedOver, Runner
 from simulation import loop, settings, tools
 from simulation.network import Mind, Network
 from simulation.witness import Witness, is_store_failure, lasting
@@ -148,8 +147,8 @@ class Schedule:
         decisions = tuple(self._decide(id, review.seq, review.reason) for id, review in asked)
         try:
             if decisions and world.chance(0.2):
-                return await write_step(journal, state, Amend(world.now(), decisions))
-            letters = [each for each in await inbox.take() if not (isinstance(each, Cancel) and state.finished)]
+                return await journal.amend(state, Amend(world.now(), decisions))
+            waiting = await inbox.take(lifecycle.room_for_steers(state))
         except StoreError:
             return None
         begin = Begin(
@@ -157,14 +156,19 @@ class Schedule:
             seed=f"{self._random.getrandbits(64):x}",
             settings=None if self._settings == state.settings else self._settings,
             prompt=None if self._message and self._has_moved_on(stored) else self._message,
-            letters=(*letters, *decisions, *[Cancel(world.now())] * world.chance(0.03)),
+            letters=lifecycle.opening_letters(
+                state, (*decisions, *[Cancel(world.now())] * world.chance(0.03)), waiting
+            ),
             reviewer=self._random.choice(("later", "later", "later", "present", "present", "nobody")),
             one_turn=world.chance(0.08),
             place=world.place,
             salvaged=stored.salvaged,
         )
         process.runner = Runner(SESSION, state, journal, inbox, self._ports(process), self._listener(process))
-        finished = await process.runner.run(begin)
+        try:
+            finished = await process.runner.run(begin)
+        except HandedOver:
+            return require(not process.runner.state.is_changing(), "a run is handed over in the middle of a change")
         self._witness.process_ends(finished)
         process.has_finished = not is_store_failure(finished)
         world.seen["left waiting"] += finished["exit_code"] == 143 and bool(finished["pending"])
@@ -223,6 +227,8 @@ class Schedule:
         world = self._world
         if how == "signal" and world.process.runner:
             world.process.runner.cancel(self._random.choice(("sigterm", "sigint")))
+        elif how == "hand over" and world.process.runner:
+            world.process.runner.hand_over()
         elif how == "cancel":
             world.post(dumps(unstructure(Cancel(0))))
         elif how == "steer":

@@ -14,7 +14,7 @@ MAX_IOS = 20_000
 # kill: the process alone. container: its supervisors too. power: also the marks and all that wasn't synced.
 DEATHS = ("kill", "container", "power")
 FAULTS = (*DEATHS, "error")
-MEDDLING = ("signal", "cancel", "steer", "decide")
+MEDDLING = ("signal", "hand over", "cancel", "steer", "decide")
 
 
 class World:

@@ -1,11 +1,11 @@
 """Merging deltas that come inside one window of time."""
 
 import asyncio
+from collections.abc import Callable
 from itertools import groupby
 
 from agentctl_core.events import DELTA_TYPES
 from agentctl_core.util.json import Json
-from agentctl_shell.runtime.runner import Listener
 
 MAX_HELD = 10_000  # deltas, after which the window closes early
 
@@ -29,7 +29,7 @@ def merge_deltas(events: list[Json]) -> list[Json]:
 class Coalescer:
     """A listener that holds deltas for up to `ms`. Any other event goes on at once, behind them."""
 
-    def __init__(self, listener: Listener, ms: float) -> None:
+    def __init__(self, listener: Callable[[list[Json]], "asyncio.Future[None] | None"], ms: float) -> None:
         self._listener, self._seconds = listener, ms / 1000
         self._held: list[Json] = []
         self._timer: asyncio.TimerHandle | None = None

@@ -2,12 +2,12 @@
 
 import pytest
 
+from agentctl.testing.scenario import ANY, READ, Scenario
 from agentctl_core.decide.model.non_answers import fault
 from agentctl_core.decide.model.retries import MAX_REPAIRS
 from agentctl_core.pieces import Failure
 from agentctl_core.policy import Policy
 from agentctl_core.settings import Profile, ToolSpec
-from support.scenario import ANY, READ, Scenario
 
 CALL = '{"name": "write", "arguments": {"path": "a", "content": "x"}}'
 CALLS_IN_TEXT = [

@@ -2,12 +2,12 @@
 
 import pytest
 
+from agentctl.testing.scenario import Scenario
 from agentctl_core.decide.model.compaction import MAX_OVERFLOWS, SYSTEM
 from agentctl_core.inputs import Steer
 from agentctl_core.messages import Prompt, Reply, Results
 from agentctl_core.pieces import Failure, Metered, Stopped, Usage
 from agentctl_core.state import context
-from support.scenario import Scenario
 
 OVERFLOW = Failure("context_overflow", "Too long.")
 

@@ -3,11 +3,11 @@
 import pytest
 from attrs import evolve
 
+from agentctl.testing.scenario import ANY, BASH, READ, Scenario, call
 from agentctl_core.effects import Sleep
 from agentctl_core.inputs import Decide
 from agentctl_core.pieces import Stopped
 from agentctl_core.settings import SUBMIT_PLAN, Rules, ToolSpec
-from support.scenario import ANY, BASH, READ, Scenario, call
 
 MIXED = (("a", "read"), ("b", "read"), ("c", "bash"), ("d", "read"))
 

@@ -2,10 +2,10 @@
 
 import pytest
 
+from agentctl.testing.scenario import ANY, BASH, READ, Scenario
 from agentctl_core import inputs as i
 from agentctl_core.effects import Chore, RunHook
 from agentctl_core.settings import Hook, Profile, Rules, ToolSpec
-from support.scenario import ANY, BASH, READ, Scenario
 
 AFTER_RUN = (Hook("tell", "after_run"),)
 SERVER = ToolSpec("bash", "", {"type": "object", "properties": {"background": {}}}, subject="command")

@@ -2,11 +2,11 @@ import json
 
 import pytest
 
+from agentctl.testing.scenario import Scenario
 from agentctl_core import inputs as i
 from agentctl_core.effects import CallModel, Execute, Sync
 from agentctl_core.messages import ToolResult
 from agentctl_core.settings import Profile
-from support.scenario import Scenario
 
 JUDGE = Profile("judge", system="You judge.", tools=("read",))
 

@@ -3,9 +3,9 @@ from typing import get_args
 import pytest
 from attrs import evolve
 
+from agentctl.testing.scenario import BASH, Scenario
 from agentctl_core.effects import RunHook
 from agentctl_core.settings import Hook, HookPoint, Rules
-from support.scenario import BASH, Scenario
 
 
 def hooked(*points, guard=True, **settings):

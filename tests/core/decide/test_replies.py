@@ -3,14 +3,16 @@
 import pytest
 from attrs import evolve
 
+from agentctl.testing.scenario import Scenario, call
 from agentctl_core.effects import Sleep
 from agentctl_core.inputs import Streamed
 from agentctl_core.messages import Prompt, Reply
 from agentctl_core.pieces import CallOpened, Delta, Failure, Stopped
-from support.scenario import BUSY, Scenario, call
 
 CUT = Failure("network", "Cut.", retryable=True, broke_stream=True)
 SCHEMA = {"type": "object", "required": ["n"]}
+
+BUSY = Failure("server", "Busy.", retryable=True)
 
 
 def test_a_turn_with_a_call_tells_this_story(snapshot):

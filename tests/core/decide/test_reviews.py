@@ -2,13 +2,13 @@
 
 import pytest
 
+from agentctl.testing.scenario import ANY, BASH, Scenario
 from agentctl_core import inputs as i
 from agentctl_core.decide.tools.builtin import ASK_USER_SPEC
 from agentctl_core.decide.tools.reviews import objection_to_correction
 from agentctl_core.effects import Execute, Prepare, Sync
 from agentctl_core.messages import ToolResult
 from agentctl_core.settings import Hook, Rules, ToolSpec
-from support.scenario import ANY, BASH, Scenario
 
 COMMAND = {"type": "object", "properties": {"command": {"type": "string"}}, "required": ["command"]}
 SHELL = ToolSpec("bash", "", COMMAND, subject="command")

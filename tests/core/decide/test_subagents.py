@@ -1,10 +1,10 @@
+from agentctl.testing.scenario import ANY, BASH, READ, Scenario
 from agentctl_core.decide.profiles import MAX_DEPTH
 from agentctl_core.decide.tools.subagents import MAX_FAN_OUT
 from agentctl_core.effects import CallModel, RunHook
 from agentctl_core.inputs import HookAnswered, Verdict
 from agentctl_core.messages import Prompt
 from agentctl_core.settings import DELEGATE, Hook, Profile, Rules, ToolSpec
-from support.scenario import ANY, BASH, READ, Scenario
 
 AGENTS = (
     Profile("reader", system="You read.", tools=("read", DELEGATE), max_turns=2),

@@ -3,13 +3,13 @@ from typing import get_args
 import attrs
 import pytest
 
+from agentctl.testing.scenario import Scenario
 from agentctl_core import facts
 from agentctl_core.inputs import Input, Steer, Streamed
 from agentctl_core.journal import codec
 from agentctl_core.journal.deltas import HOLD_MS, Merger
 from agentctl_core.journal.format import FORMAT, REMEMBERED, Entry, Header, LineReader, LineWriter, Unreadable
 from agentctl_core.pieces import Delta, Piece, Stopped
-from support.scenario import Scenario
 
 
 def written(entries, kind="journal"):

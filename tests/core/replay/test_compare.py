@@ -1,11 +1,11 @@
 from attrs import evolve
 
+from agentctl.testing.scenario import Scenario
 from agentctl_core.decide.model import turns
 from agentctl_core.decide.tools import admission, results
 from agentctl_core.pieces import CallOpened, Stopped
 from agentctl_core.replay.compare import Replayer
 from agentctl_core.settings import Rules
-from support.scenario import Scenario
 
 
 def replayed(run, amend=None):

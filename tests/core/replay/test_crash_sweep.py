@@ -2,6 +2,7 @@
 
 import pytest
 
+from agentctl.testing.scenario import Scenario, call
 from agentctl_core.decide.model import turns
 from agentctl_core.decide.tools import admission
 from agentctl_core.decide.transition import Transition
@@ -10,7 +11,6 @@ from agentctl_core.messages import Prompt, Reply, Results, ToolCall, ToolResult
 from agentctl_core.replay.crash_sweep import Crash
 from agentctl_core.replay.invariants import Audit, Violation, check_request
 from agentctl_core.settings import Hook, Rules
-from support.scenario import Scenario, call
 
 
 def crashed(run):

@@ -1,0 +1,8 @@
+"""For tests of agents: a scripted model, and the reducer driven by hand. Neither needs a network or a key.
+
+It may import the core and the shell's `models`. Read docs/testing.md first.
+"""
+
+from agentctl.testing.scenario import Scenario
+
+__all__ = ["Scenario"]
