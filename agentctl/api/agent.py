@@ -33,6 +33,8 @@ from agentctl_shell.sessions.request import (
 from agentctl_shell.sessions.service import Sessions, store_for
 from agentctl_shell.tools.python.convert import explain, structure
 
+Files = Sequence[FilePath]
+
 
 class Agent:
     """Options, tools and hooks. It holds no conversation: any number of sessions can run on one Agent at once."""
@@ -61,22 +63,25 @@ class Agent:
         id: str | None = None,
         resume: str | None = None,
         images: Images = (),
+        files: Files = (),
         record: FilePath | None = None,
         one_turn: bool = False,
     ) -> Stream:
         """The events of a new session, or with `resume` of that session's next run."""
         if id is not None and resume is not None:
             raise UsageError("Give `id` to name a new session or `resume` to continue one, not both.")
-        request = _starting(prompt, id, images) if resume is None else _resuming(resume, prompt, images)
+        request = _starting(prompt, id, images, files) if resume is None else _resuming(resume, prompt, images, files)
         return Stream(self._task(request, record, one_turn))
 
     async def run(
-        self, prompt: str, *, id: str | None = None, images: Images = (), **how: Unpack[RunOptions]
+        self, prompt: str, *, id: str | None = None, images: Images = (), files: Files = (), **how: Unpack[RunOptions]
     ) -> Result:
         """Run until the agent ends or pauses. With an `id` it is safe to repeat."""
-        return await self._finish(_starting(prompt, id, images), how)
+        return await self._finish(_starting(prompt, id, images, files), how)
 
-    def run_sync(self, prompt: str, *, id: str | None = None, images: Images = (), **how: Unpack[RunOptions]) -> Result:
+    def run_sync(
+        self, prompt: str, *, id: str | None = None, images: Images = (), files: Files = (), **how: Unpack[RunOptions]
+    ) -> Result:
         """`run`, for a program without an event loop. Ctrl-C cancels the run, then raises KeyboardInterrupt."""
         try:
             asyncio.get_running_loop()
@@ -84,13 +89,21 @@ class Agent:
             pass
         else:
             raise UsageError("run_sync can't be called inside a running event loop. Use `await agent.run(...)`.")
-        return asyncio.run(self._finish(_starting(prompt, id, images), how, "sigint"))  # Only Ctrl-C cancels that task.
+        return asyncio.run(
+            self._finish(_starting(prompt, id, images, files), how, "sigint")
+        )  # Only Ctrl-C cancels that task.
 
     async def resume(
-        self, session: str, message: str | None = None, *, images: Images = (), **how: Unpack[RunOptions]
+        self,
+        session: str,
+        message: str | None = None,
+        *,
+        images: Images = (),
+        files: Files = (),
+        **how: Unpack[RunOptions],
     ) -> Result:
         """Continue a session. A message starts its next exchange."""
-        return await self._finish(_resuming(session, message, images), how)
+        return await self._finish(_resuming(session, message, images, files), how)
 
     async def approve(
         self, session: str, *call_ids: str, all: bool = False, reason: str = "", **how: Unpack[RunOptions]
@@ -181,18 +194,20 @@ def _text(message: object) -> str:
     return message
 
 
-def _starting(prompt: str | None, id: str | None, images: Images) -> StartRequest:
-    return StartRequest(
-        session_id(None) if id is None else _id(id), UserMessage(_text(prompt), "", load_images(images))
-    )
+def _message(text: object, images: Images, files: Files) -> UserMessage:
+    listed = files if isinstance(files, list | tuple) else [files]
+    paths = [Path(validators.path(each, f"files[{number}]")) for number, each in enumerate(listed)]
+    return UserMessage(_text(text), images=load_images(images)).with_files(paths)
 
 
-def _resuming(session: str, message: str | None, images: Images) -> ResumeRequest:
-    if images and message is None:
-        raise UsageError("An image needs a message to go with it.")
-    return ResumeRequest(
-        _id(session), None if message is None else UserMessage(_text(message), "", load_images(images))
-    )
+def _starting(prompt: str | None, id: str | None, images: Images, files: Files) -> StartRequest:
+    return StartRequest(session_id(None) if id is None else _id(id), _message(prompt, images, files))
+
+
+def _resuming(session: str, message: str | None, images: Images, files: Files) -> ResumeRequest:
+    if (images or files) and message is None:
+        raise UsageError(f"{'An image' if images else 'A file'} needs a message to go with it.")
+    return ResumeRequest(_id(session), None if message is None else _message(message, images, files))
 
 
 def _deciding(session: str, approved: bool, call_ids: Sequence[str], every: bool, reason: str) -> DecideRequest:

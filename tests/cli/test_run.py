@@ -214,7 +214,9 @@ def test_the_cache_answers_an_identical_request(user, model):
 
 
 def test_a_plain_run_imports_nothing_heavy(user):
-    user.env["PYTHONPROFILEIMPORTTIME"] = "1"
+    # Beside click, which a plain install lacks, httpx loads its own command line and so rich.
+    user.write("sitecustomize.py", "import sys\nsys.modules['click'] = None\n")
+    user.env |= {"PYTHONPROFILEIMPORTTIME": "1", "PYTHONPATH": str(user.folder)}
     imported = {line.rpartition("|")[2].strip() for line in user("run", "Go.").err.splitlines()}
     heavy = {"cattrs", "rich", "pydantic", "genai_prices", "jsonschema_rs", "mcp", "httpcore", "pygments", "tomllib"}
     assert "agentctl_core.step" in imported and not heavy & imported

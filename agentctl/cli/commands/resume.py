@@ -7,7 +7,7 @@ import typer
 
 from agentctl.cli.context import Given, rendered, with_sessions
 from agentctl.cli.foreground import CoalesceMs, Foreground, JsonFlag, QuietFlag, RecordFile, Style
-from agentctl.cli.message import Images, later_message
+from agentctl.cli.message import Files, Images, later_message
 from agentctl.cli.options import with_run_options
 from agentctl_shell.errors import Hint, Notice, UsageError
 from agentctl_shell.sessions.request import ResumeRequest
@@ -28,6 +28,7 @@ def resume(
     quiet: QuietFlag = False,
     record: RecordFile = None,
     image: Images = None,
+    file: Files = None,
     given: Given,
 ) -> None:
     """Continue a session."""
@@ -37,7 +38,7 @@ def resume(
         raise UsageError(
             rendered(Notice("Give either a session's id or --last.", Hint("To list them", "sessions")), given)
         )
-    said = later_message(message, image)
+    said = later_message(message, image, file)
 
     async def go_on(sessions: Sessions) -> int:
         named = session if session is not None else await sessions.newest(given.get("workspace"))

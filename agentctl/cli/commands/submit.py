@@ -7,7 +7,7 @@ import typer
 from agentctl.cli.commands.worker import DEFAULT_QUEUE, TaskQueue, Temporal, route_to
 from agentctl.cli.context import Given, with_sessions
 from agentctl.cli.foreground import Foreground, JsonFlag, QuietFlag, Style
-from agentctl.cli.message import Images, NewId, PromptArgument, StdinFlag, first_message
+from agentctl.cli.message import Files, Images, NewId, PromptArgument, StdinFlag, first_message
 from agentctl.cli.options import with_run_options
 from agentctl.terminal.console import put
 from agentctl_shell.errors import UsageError
@@ -34,6 +34,7 @@ def submit(
     quiet: QuietFlag = False,
     session: NewId = None,
     image: Images = None,
+    file: Files = None,
     stdin: StdinFlag = None,
     given: Given,
 ) -> None:
@@ -41,7 +42,7 @@ def submit(
     if json and not wait:
         raise UsageError("--json needs --wait. Or submit without it, and read `agentctl events ID` later.")
     route = route_to(temporal, task_queue)
-    request = StartRequest(session_id(session), first_message(prompt, stdin, image), options=given)
+    request = StartRequest(session_id(session), first_message(prompt, stdin, image, file), options=given)
 
     async def send(sessions: Sessions) -> int:
         if wait:

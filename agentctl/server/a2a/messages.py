@@ -5,10 +5,10 @@ import re
 from base64 import b64decode
 
 from agentctl_core.messages import Image
-from agentctl_core.util.json import Json, dumps
+from agentctl_core.util.json import Json
 from agentctl_shell import images
 from agentctl_shell.errors import UsageError
-from agentctl_shell.sessions.request import DecideRequest, check_text
+from agentctl_shell.sessions.request import DecideRequest, check_text, file_section
 from agentctl_shell.tools.a2a.data import data_text
 
 _HOW_TO_DECIDE = (
@@ -33,7 +33,7 @@ def prompt(message: Json) -> tuple[str, tuple[Image, ...]]:
             if images.media_type(data):
                 pictures.append(images.checked_image(data, name))
             else:
-                texts.append(f"<file name={dumps(name).decode()}>\n{_decoded(data, name)}\n</file>")
+                texts.append(file_section(name, _decoded(data, name)))
         else:
             texts.append(data_text(part["data"]) if "data" in part else part.get("text", ""))
     if len(pictures) > images.MAX_IMAGES:

@@ -6,8 +6,6 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from attrs import evolve
-
 from agentctl_core import lifecycle
 from agentctl_core.inputs import Decide, Letter
 from agentctl_core.journal.format import Header
@@ -84,11 +82,15 @@ def check_same_start(
 ) -> None:
     """A repeated start must be the same job. Only its stdin may be left out, as a pipe is often gone by then."""
     message, session = request.message, request.session
-    asked = evolve(message, images=images).header(session)
+    asked, has_other_files = (
+        message.header(session),
+        [each.data for each in message.images] != [each.data for each in images],
+    )
+    has_other_input = asked.context != began.context  # One digest covers the stdin, the images and the PDFs.
     differs = {
-        "prompt": asked.prompt != began.prompt,
-        "stdin": bool(message.context) and asked.context != began.context,
-        "file": [each.data for each in message.images] != [each.data for each in images],
+        "prompt or file" if message.text.endswith("</file>") else "prompt": asked.prompt != began.prompt,
+        "stdin": has_other_input and bool(message.context) and not has_other_files,
+        "file": has_other_input and has_other_files,
     }
     other = [name for name, is_other in differs.items() if is_other]
     if options:

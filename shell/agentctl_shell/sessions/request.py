@@ -13,7 +13,7 @@ from agentctl_core.inputs import CancelCause, Decide
 from agentctl_core.journal.format import Header
 from agentctl_core.messages import Image, Prompt
 from agentctl_core.state import State
-from agentctl_core.util.json import Json, well_formed
+from agentctl_core.util.json import Json, dumps, well_formed
 from agentctl_core.util.text import derive
 from agentctl_shell.clock import now
 from agentctl_shell.errors import Hint, UsageError
@@ -55,20 +55,40 @@ def load_images(sources: Sequence[Path | bytes]) -> tuple[Image, ...]:
     )
 
 
+def file_section(name: str, text: str) -> str:
+    return f"<file name={dumps(well_formed(name)).decode()}>\n{text}\n</file>"
+
+
 @frozen
 class UserMessage:
     text: str
     context: str = ""  # what was piped in beside it
     images: tuple[Image, ...] = ()
 
+    def with_files(self, paths: Sequence[Path]) -> "UserMessage":
+        """A text file becomes part of the text. An image or a PDF goes beside it."""
+        if not paths:
+            return self
+        from agentctl_shell.images import MAX_IMAGES, load_file
+
+        if len(self.images) + len(paths) > MAX_IMAGES:
+            raise UsageError(f"One message takes up to {MAX_IMAGES} files and images.")
+        loaded = [(path, load_file(path)) for path in paths]
+        texts = (file_section(str(path), each) for path, each in loaded if isinstance(each, str))
+        images = (each for _, each in loaded if isinstance(each, Image))
+        return evolve(self, text="\n\n".join((check_text(self.text), *texts)), images=(*self.images, *images))
+
     def redacted(self, redactor: Redactor) -> "UserMessage":
-        return evolve(
-            self, text=redactor.text(well_formed(self.text)), context=redactor.text(well_formed(self.context))
-        )
+        """A key can't be taken out of a PDF's bytes, so one that holds a key goes as text."""
+        leaking = [each for each in self.images if redactor.text(each.text) != each.text]
+        text = "\n\n".join((self.text, *(file_section(each.name, each.text) for each in leaking)))
+        images = tuple(each for each in self.images if each not in leaking)
+        return UserMessage(redactor.text(well_formed(text)), redactor.text(well_formed(self.context)), images)
 
     def prompt(self, redactor: Redactor) -> Prompt:
-        text = f"{self.text}\n\n<stdin>\n{self.context}\n</stdin>" if self.context else self.text
-        return Prompt(redactor.text(well_formed(check_text(text))), self.images)
+        said = self.redacted(redactor)
+        text = f"{said.text}\n\n<stdin>\n{said.context}\n</stdin>" if said.context else said.text
+        return Prompt(check_text(text), said.images)
 
     def header(self, session: str) -> Header:
         """It keeps digests, by which a repeated start is known."""
