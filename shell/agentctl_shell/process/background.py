@@ -12,18 +12,16 @@ from agentctl_shell import disk
 from agentctl_shell.process import markers, output, supervised_call
 from agentctl_shell.process.launch import Launch
 
-INDEX = "background"
-
 
 def register(folder: Path, call_id: str) -> None:
     """Call this before the command starts, so that no crash leaves one that can't be found."""
-    disk.make_private(folder.parent / INDEX)
-    markers.write(str(folder.parent / INDEX / folder.name), call_id.encode())
+    disk.make_private(folder.parent / markers.BACKGROUND)
+    markers.write(str(folder.parent / markers.BACKGROUND / folder.name), call_id.encode())
 
 
 def listed(scratch: Path) -> list[tuple[str, Path]]:
     """The id and the folder of each, oldest first."""
-    entries = sorted(scratch.glob(f"{INDEX}/*"), key=lambda entry: entry.stat().st_mtime_ns)
+    entries = sorted(scratch.glob(f"{markers.BACKGROUND}/*"), key=lambda entry: entry.stat().st_mtime_ns)
     return [(entry.read_text(errors="replace"), scratch / entry.name) for entry in entries]
 
 

@@ -3,7 +3,7 @@
 Three layers, each for what the others can't do:
 
     namespaces   All is read-only but the writable folders, empty folders cover the hidden ones, and the only
-                 network is a loopback of its own. Not every machine allows this layer.
+                 network is a loopback for the session. Not every machine allows this layer.
     Landlock     No writes outside, devices included; no reading of what is hidden; no reaching other processes.
     seccomp      No socket of a kind that the other layers can't keep inside.
 """
@@ -18,6 +18,8 @@ import struct
 import sys
 from contextlib import suppress
 
+from agentctl_shell.process import process_tree
+
 _libc = ctypes.CDLL(None, use_errno=True)
 
 # Newer system calls have one number on every architecture.
@@ -27,7 +29,7 @@ _MACHINES = {"x86_64": (0xC000003E, 41, 53), "aarch64": (0xC00000B7, 198, 199)}
 
 _PR_SET_SECCOMP, _SECCOMP_MODE_FILTER, _PR_SET_NO_NEW_PRIVS, _CAPABILITY_VERSION_3 = 22, 2, 38, 0x20080522
 _CLONE_NEWNS, _CLONE_NEWUSER, _CLONE_NEWNET = 0x20000, 0x10000000, 0x40000000
-_SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
+_NS_GET_USERNS, _SIOCSIFFLAGS, _IFF_UP = 0xB701, 0x8914, 1
 _MS_RDONLY, _MS_BIND, _MS_REC, _MS_PRIVATE = 1, 0x1000, 0x4000, 0x40000
 _AT_FDCWD, _AT_RECURSIVE, _MOUNT_ATTR_RDONLY = -100, 0x8000, 1
 _AF_UNIX, _AF_INET, _AF_INET6, _AF_NETLINK, _SOCK_STREAM, _SOCK_SEQPACKET = 1, 2, 10, 16, 1, 5
@@ -48,13 +50,19 @@ def confine(
     hidden: list[bytes],
     protected: list[bytes],
     network: bool,
+    servers: list[str],
 ) -> None:
-    """All paths are resolved. With no `mount_point`, no namespace is used. Raises OSError if any part fails."""
+    """All paths are resolved. With no `mount_point`, no namespace is used. Raises OSError if any part fails.
+
+    `servers` has the "PID BIRTH" of the session's background commands, whose loopback this process is to share.
+    """
     version = _syscall("Landlock (Linux 5.13 or later)", _CREATE_RULESET, None, 0, 1)
     writable = [*writable, mount_point or temporary]
     if mount_point:
+        has_joined = not network and any(map(_join_network, servers))
         _mount(temporary, mount_point, writable, hidden, protected)
-        network = network or _isolate_network()
+        network = network or has_joined or _isolate_network()
+        writable += _private_terminals()
     elif version < 3:  # It could not stop a truncation.
         raise OSError(errno.ENOSYS, "without user namespaces, Landlock needs Linux 6.2 or later")
     _check("prctl", _libc.prctl(_PR_SET_NO_NEW_PRIVS, *_words(1, 0, 0, 0)))
@@ -126,6 +134,28 @@ def _enter_namespace() -> None:
         with open(f"/proc/self/{name}", "wb") as file:
             file.write(text.encode())
     _check("mount", _libc.mount(*_words(None, b"/", None, _MS_REC | _MS_PRIVATE, None)))
+
+
+def _join_network(server: str) -> bool:
+    """Enter the private network of that process. False if it is gone, or has none."""
+    pid, _, born = server.partition(" ")
+    try:
+        with open(f"/proc/{int(pid)}/ns/net", "rb") as network:
+            is_private = not os.path.samestat(os.fstat(network.fileno()), os.stat("/proc/self/ns/net"))
+            if not is_private or not born or process_tree.birth(int(pid)) != born:
+                return False
+            with open(fcntl.ioctl(network, _NS_GET_USERNS), "rb") as owner:
+                _check("setns", _libc.setns(owner.fileno(), _CLONE_NEWUSER))
+            _check("setns", _libc.setns(network.fileno(), _CLONE_NEWNET))
+    except (OSError, ValueError):
+        return False
+    return True
+
+
+def _private_terminals() -> list[bytes]:
+    """Cover the user's terminals with a new, empty set, from which a test may take some. Returns the paths to allow."""
+    failed = _libc.mount(*_words(b"devpts", b"/dev/pts", b"devpts", 0, b"newinstance,ptmxmode=666"))
+    return [] if failed else [b"/dev/pts", b"/dev/ptmx"]
 
 
 def _isolate_network() -> bool:

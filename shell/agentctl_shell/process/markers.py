@@ -13,6 +13,8 @@ STOP = "stop"  # asks a supervisor that has no runner to end the command
 INPUT = "input"
 INCOMPLETE = "incomplete"  # some output could not be stored
 
+BACKGROUND = "background"  # beside the calls' folders: a file for each background call, named like its folder
+
 ENDING_BYTES = 64
 SEGMENT_BYTES = 16 * 1024 * 1024  # raw output is cut into segments, of which the last two are kept
 

@@ -65,7 +65,7 @@ class Sandbox:
             "A change to git's hooks or config is taken back after the command, not prevented."
         )
 
-    def plan(self, temporary: Path) -> dict[str, Any]:
+    def plan(self, temporary: Path, servers: Sequence[str] = ()) -> dict[str, Any]:
         """The arguments of `confine`."""
         return {
             "temporary": os.fsencode(temporary),
@@ -74,6 +74,7 @@ class Sandbox:
             "hidden": [os.fsencode(path) for path in self.hidden],
             "protected": [os.fsencode(path) for path in self.protected],
             "network": self.network,
+            "servers": list(servers),
         }
 
     def variables(self, temporary: Path) -> dict[str, str]:
@@ -83,15 +84,17 @@ class Sandbox:
     def explain(self, result: ToolResult, put_back: Sequence[Path] = ()) -> ToolResult:
         """Add what the sandbox forbids to a failure that looks like its work, so that the model stops trying."""
         notes = [f"Its change to {', '.join(map(str, put_back))} was taken back."] if put_back else []
-        if result.outcome == "error" and _REFUSED.search(result.output):
+        failure = result.output if result.outcome == "error" else ""
+        if is_refused := _REFUSED.search(failure):
             places = " and ".join(filter(None, (", ".join(map(str, self.writable)), "$TMPDIR")))
             notes.append(f"It may write only in {places}, never git's hooks or config. Credentials are hidden.")
-        if result.outcome == "error" and not self.network and (notes or _UNREACHABLE.search(result.output)):
-            local = ", and reaches a local server only if it starts that itself" if self.mount_point else ""
-            notes.append(f"It has no network{local}.")
+        # Without a network namespace, the socket itself is refused.
+        if not self.network and (_UNREACHABLE.search(failure) or (is_refused and not self.mount_point)):
+            local = ", and reaches only its own servers and those started with background: true"
+            notes.append(f"It has no network{local if self.mount_point else ''}.")
         if not notes:
             return result
-        lead = "The command ran in a sandbox." if put_back else "The command ran in a sandbox, the likely cause."
+        lead = "The command ran in a sandbox." if put_back else "The command ran in a sandbox, which may be the cause."
         return evolve(result, output=f"{result.output}\n[{lead} {' '.join(notes)}]".lstrip("\n"))
 
 

@@ -159,7 +159,7 @@ def _job(command: Command, call: Execute, folder: Path, launch: Launch) -> dict[
     if launch.sandbox:
         make_private(temporary := folder.parent / TEMPORARY)
         env |= launch.sandbox.variables(temporary)
-        sandbox = launch.sandbox.plan(temporary)
+        sandbox = launch.sandbox.plan(temporary, _servers(folder.parent))
     return {
         "folder": os.fsencode(folder),
         "workspace": os.fsencode(launch.workspace.absolute()),
@@ -171,6 +171,12 @@ def _job(command: Command, call: Execute, folder: Path, launch: Launch) -> dict[
         "background": command.background,
         "sandbox": sandbox,
     }
+
+
+def _servers(scratch: Path) -> list[str]:
+    """What the STARTED markers of the session's running background commands say."""
+    started = (scratch / entry.name / markers.STARTED for entry in scratch.glob(f"{markers.BACKGROUND}/*"))
+    return [each.read_text(errors="replace") for each in started if markers.is_locked(each.parent) and each.exists()]
 
 
 async def _supervise(supervisor: launcher.Handle, job: dict[str, Any], lock: BinaryIO, stop: asyncio.Event) -> bool:

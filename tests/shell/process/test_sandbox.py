@@ -1,5 +1,6 @@
 """The real sandbox, on files and servers that each test sets up."""
 
+import asyncio
 import os
 import select
 import socket
@@ -147,10 +148,19 @@ def test_ordinary_programs_work(bench, mounts):
 
 
 @pytest.mark.service
-def test_with_namespaces_a_command_reaches_the_server_that_it_starts(bench):
+def test_with_namespaces_commands_share_a_private_loopback_and_get_terminals(bench):
     enclose(bench)
-    code = "from socket import *; s = create_server(('127.0.0.1', 0)); create_connection(s.getsockname())"
-    assert bench.program([sys.executable, "-Sc", code]).result() == ToolResult("")
+    serve = "s = socket.create_server(('127.0.0.1', 0)); print(s.getsockname()[1], flush=True); time.sleep(40)"
+    try:
+        for name in ("first", "second"):
+            bench.bash(f'{sys.executable} -Sc "import socket, time; {serve}" > {name}', background=True).result()
+        with socket.create_server(("127.0.0.1", 0)) as outside:
+            ports = [asyncio.run(bench.pids(name))[0] for name in ("first", "second")] + [outside.getsockname()[1]]
+            *inside, never = [f"echo x > /dev/tcp/127.0.0.1/{port}" for port in ports]
+            terminal = f"{sys.executable} -Sc 'import os; assert os.ttyname(os.openpty()[1]) == \"/dev/pts/0\"'"
+            assert allowed(bench, *inside, terminal, never, "touch ../outside") == [*inside, terminal]
+    finally:
+        asyncio.run(bench.bash("").tool.finish(bench.scratch))
 
 
 @pytest.mark.service
