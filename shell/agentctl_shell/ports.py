@@ -137,6 +137,7 @@ class Store(Protocol):
     location: str  # for a person, without any password
     folder: Path | None  # the resolved root of a store that is one folder, and so can be copied
     own_folders: tuple[Path, ...]  # which tools must leave alone
+    index_folder: Path | None  # on this host, for what is worked out from journals and notes; it may not exist
     lease_s: float  # how long a holder may be silent before it counts as gone
 
     def session_folder(self, session: str) -> Path:
@@ -167,6 +168,14 @@ class Store(Protocol):
         """Keep large content, durably, for as long as the session. Returns its SHA-256 in hex."""
 
     async def get_blob(self, session: str, digest: str) -> bytes: ...
+
+    async def notes(self, scope: str) -> dict[str, bytes]:
+        """By name. Notes belong to no session, so nothing but `drop_note` removes one."""
+
+    async def put_note(self, scope: str, name: str, note: bytes) -> None:
+        """Keep it durably, in place of any other of that name. The scope and the name have the form of a session id."""
+
+    async def drop_note(self, scope: str, name: str) -> None: ...
 
     async def sweep(self) -> None:
         """Delete what sessions that expired or were removed, here or on another host, have left behind."""

@@ -20,6 +20,7 @@ PROMPT_CHARS = 200
 REFRESH_S = 5.0
 _AWAITED = ("paused", "queued")
 _CAUSE = ("exit_code", "error", "limit")
+_CHOSEN = {"labels": "labels", "memory": "memory_name"}  # A field of a summary, and its key in `Settings.options`.
 
 
 def summarise(state: State, created: int, updated: int, begin: Begin | None = None) -> Json:
@@ -35,6 +36,8 @@ def summarise(state: State, created: int, updated: int, begin: Begin | None = No
         "turns": state.turns,
         "cost_usd": state.metered and state.metered.cost_usd,
         "pending": [call.id for call, _ in state.reviews()],
+        # Only a session that has labels, or a memory with a name, has these.
+        **{name: value for name, key in _CHOSEN.items() if (value := (settings.options or {}).get(key))},
         "created": created,
         "updated": updated,
     }
@@ -109,6 +112,13 @@ def _only_workers_know(cached: Json, state: State) -> bool:
     return bool(cached["status"] == "queued" or (cached["status"] == "failed" and not state.seq))
 
 
+def has_labels(summary: Json, labels: Sequence[str]) -> bool:
+    """Whether the session has every one of these, each given as KEY=VALUE."""
+    return all(
+        summary.get("labels", {}).get(key) == value for key, _, value in (each.partition("=") for each in labels)
+    )
+
+
 async def newest(store: Store, workspace: Path) -> str:
     for summary in await list_sessions(store):
         if summary["workspace"] == str(workspace):
@@ -124,6 +134,7 @@ async def collect_garbage(
     dry_run: bool,
     statuses: Collection[str] = (),
     sessions: Sequence[str] = (),
+    labels: Sequence[str] = (),
 ) -> AsyncIterator[Json]:
     """Remove the sessions last touched before that time, and yield them. A live one is never removed.
 
@@ -133,7 +144,7 @@ async def collect_garbage(
 
     def is_garbage(summary: Json, touched: int) -> bool:
         status = summary["status"]
-        if touched >= before or (statuses and status not in statuses):
+        if touched >= before or (statuses and status not in statuses) or not has_labels(summary, labels):
             return False
         if sessions or status in statuses:
             return True

@@ -167,7 +167,9 @@ class FileStore:
         self.root, self.location = root, str(root)
         self.folder: Path | None = Path(os.path.realpath(root))
         self._sessions, self._removed = root / "sessions", root / "removed"
-        self.own_folders: tuple[Path, ...] = (self._sessions, self._removed)
+        self._notes, index = root / "agent-notes", root / "search-index"
+        self.index_folder: Path | None = index
+        self.own_folders: tuple[Path, ...] = (self._sessions, self._removed, self._notes, index)
 
     def session_folder(self, session: str) -> Path:
         return self._sessions / check_id(session)
@@ -269,6 +271,25 @@ class FileStore:
         if sha256(data).hexdigest() != digest:
             raise StoreError(f"{path} is damaged: its content no longer matches its name.")
         return data
+
+    async def notes(self, scope: str) -> dict[str, bytes]:
+        folder, found = self._notes / check_id(scope), {}
+        with store_errors("read", folder):
+            for name in filter(is_id, _names(folder)):
+                with suppress(FileNotFoundError):  # Another run has just dropped it.
+                    found[name] = (folder / name).read_bytes()
+        return found
+
+    async def put_note(self, scope: str, name: str, note: bytes) -> None:
+        path = self._notes / check_id(scope) / check_id(name)
+        with store_errors("write", path):
+            await asyncio.to_thread(disk.put_file, path, note, durably=True)
+
+    async def drop_note(self, scope: str, name: str) -> None:
+        path = self._notes / check_id(scope) / check_id(name)
+        with store_errors("remove", path), suppress(FileNotFoundError):
+            path.unlink()
+            await asyncio.to_thread(disk.sync, path.parent)
 
     async def sweep(self) -> None:
         """Finish the removals that were cut off, before or after the rename."""

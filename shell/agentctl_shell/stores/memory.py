@@ -85,12 +85,14 @@ class MemoryStore:
     durable = False
     location = "memory"
     folder: Path | None = None
+    index_folder: Path | None = None
     own_folders: tuple[Path, ...] = ()
     lease_s = LEASE_S
 
     def __init__(self) -> None:
         self.sessions: dict[str, MemorySession] = {}
         self.removed: set[str] = set()
+        self._notes: dict[str, dict[str, bytes]] = {}
         self._secret = os.urandom(16).hex()
 
     def session_folder(self, session: str) -> Path:
@@ -146,6 +148,15 @@ class MemoryStore:
         if (data := self._existing(session).blobs.get(digest)) is None:
             raise StoreError(f"Session {session!r} has no blob {digest}.")
         return data
+
+    async def notes(self, scope: str) -> dict[str, bytes]:
+        return dict(self._notes.get(scope, {}))
+
+    async def put_note(self, scope: str, name: str, note: bytes) -> None:
+        self._notes.setdefault(check_id(scope), {})[check_id(name)] = note
+
+    async def drop_note(self, scope: str, name: str) -> None:
+        self._notes.get(scope, {}).pop(name, None)
 
     async def sweep(self) -> None:
         pass

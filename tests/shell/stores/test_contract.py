@@ -44,6 +44,17 @@ async def test_lines_come_back_in_order_across_leases(store):
 
 
 @contract
+async def test_notes_stay_in_their_scope_until_they_are_dropped(store):
+    await asyncio.gather(*(store.put_note("a", f"n{number % 5}", b"%d" % (number % 5)) for number in range(10)))
+    await store.put_note("b", "n0", b"other")
+    for name in ("n0", "n0", "never"):
+        await store.drop_note("a", name)
+    await store.sweep()
+    assert await store.notes("a") == {f"n{number}": b"%d" % number for number in range(1, 5)}
+    assert (await store.notes("b"), await store.notes("c"), await store.summaries()) == ({"n0": b"other"}, {}, {})
+
+
+@contract
 async def test_a_cursor_gets_what_is_new_and_takes_no_lock(store):
     await create(store)
     cursor = await store.open("s")

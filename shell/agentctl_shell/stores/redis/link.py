@@ -126,17 +126,22 @@ class Link:
             return {}
 
     async def do_durably(self, operation: str, session: str, *arguments: Any) -> list[Any]:
-        """As `do`, and wait until that write, and so every one before it, is on Redis's disk and on a replica.
+        keys = self._keys(session)
+        reply = await self.write_durably("EVAL", _SCRIPT, len(keys), *keys, operation, session, *arguments)
+        return _accepted(session, reply)
+
+    async def write_durably(self, *command: Any) -> Any:
+        """Send a command, and wait until that write, and so every one before it, is on Redis's disk and on a replica.
 
         It waits for whichever of the two the server has. A wait speaks only for its own connection, so all goes down
         one pipeline.
         """
-        keys, patience_ms = self._keys(session), int(REPLY_S * 400)
+        patience_ms = int(REPLY_S * 400)
 
-        async def request() -> list[Any]:
+        async def request() -> Any:
             has_replica = bool(replicas(await self.info()))
             pipeline = self.client.pipeline(transaction=False)
-            pipeline.eval(_SCRIPT, len(keys), *keys, operation, session, *arguments)
+            pipeline.execute_command(*command)
             pipeline.execute_command("WAITAOF", 1, 0, patience_ms)
             if has_replica:
                 pipeline.execute_command("WAIT", 1, patience_ms)
@@ -150,9 +155,9 @@ class Link:
                 raise _Unconfirmed("doesn't sync its writes. Set appendfsync always, and check its disk.")
             if copied == [0]:
                 raise _Unconfirmed("has a replica that doesn't confirm its writes. Mend or detach that replica.")
-            return list(reply)
+            return reply
 
-        return _accepted(session, await self.ask(request))
+        return await self.ask(request)
 
 
 def replicas(info: dict[str, Any]) -> int:

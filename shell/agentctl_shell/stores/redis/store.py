@@ -53,6 +53,7 @@ class RedisStore:
         self._link, self._env = Link(address), env
         self._client, self._ask, self._key = self._link.client, self._link.ask, self._link.key
         self._scratch = state_dir(env) / "scratch" / derive(address.shown, address.prefix)[:16]
+        self.index_folder: Path | None = self._scratch / ".index"  # No session has such an id.
         self.own_folders: tuple[Path, ...] = (self._scratch,)
 
     def session_folder(self, session: str) -> Path:
@@ -144,6 +145,19 @@ class RedisStore:
 
     async def _blob_location(self, session: str) -> str:
         return (await self._ask(lambda: self._client.hget(self._link.index, session)) or b"").decode()
+
+    async def notes(self, scope: str) -> dict[str, bytes]:
+        found = await self._ask(lambda: self._client.hgetall(self._notes_key(scope)))
+        return {name.decode(): note for name, note in found.items()}
+
+    async def put_note(self, scope: str, name: str, note: bytes) -> None:
+        await self._link.write_durably("HSET", self._notes_key(scope), check_id(name), note)
+
+    async def drop_note(self, scope: str, name: str) -> None:
+        await self._link.write_durably("HDEL", self._notes_key(scope), name)
+
+    def _notes_key(self, scope: str) -> str:
+        return f"{self._link.address.prefix}:notes:{check_id(scope)}"
 
     async def sweep(self) -> None:
         with store_errors("list", self._scratch):
