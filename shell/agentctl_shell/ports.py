@@ -36,6 +36,9 @@ class CallContext:
     folder: Path  # this attempt's own, for marks and output; not yet created, and kept until `gc`
     stop: asyncio.Event  # set on a cancel or a timeout: end the work and return within a second
     progress: Callable[[str], None]
+    # Puts a question and its options to the person at hand, if there is one. It gives None if they decline.
+    ask: Callable[[str, Sequence[str]], Awaitable[str | None]] | None = None
+    traceparent: str = ""  # of this call's span, if the run is traced
 
 
 class Tool:

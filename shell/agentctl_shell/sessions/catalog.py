@@ -163,7 +163,7 @@ async def collect_garbage(
     if not dry_run:
         await store.sweep()
     if sessions and busy:
-        raise SessionBusy(f"Session {busy[0]!r} is running, so it stays.", Hint("To stop it", "cancel", busy[0]))
+        raise SessionBusy(f"Session {busy[0]!r} is in use, so it stays.", Hint("To stop it", "cancel", busy[0]))
 
 
 async def _remove(store: Store, listed: Json, is_garbage: Callable[[Json, int], bool], dry_run: bool) -> bool:
@@ -182,7 +182,9 @@ async def _remove(store: Store, listed: Json, is_garbage: Callable[[Json, int], 
         present["status"] = "interrupted" if present["status"] == "running" else present["status"]
         if not is_garbage(present, max([present["updated"], *(_sent(letter) for _, letter in letters)])):
             return False
-        return dry_run or await lease.remove(letters=len(letters))
+        if not dry_run and not await lease.remove(letters=len(letters)):
+            raise SessionBusy
+        return True
     finally:
         await lease.release()
 
