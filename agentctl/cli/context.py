@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 from collections.abc import Awaitable, Callable, Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -51,15 +52,20 @@ def with_sessions(given: Given, job: Callable[[Sessions], Awaitable[Returned]], 
         raise
 
 
-def with_environment(given: Given, job: Callable[[Environment], Awaitable[Returned]]) -> Returned:
-    return with_sessions(given, lambda sessions: job(sessions.environment))
-
-
 def rendered(line: str, given: Given) -> str:
     """The line, with its hint as a command that works as it is printed."""
     if not isinstance(line, Notice) or not line.hint or line.hint.words[0] in _WITHOUT_STORE:
         return line
-    return f"{line.text} {line.hint.render(store_options(given))}".lstrip()
+    options = _config_options(given) if line.hint.words[0] == "login" else store_options(given)
+    return f"{line.text} {line.hint.render(options)}".lstrip()
+
+
+def _config_options(given: Given) -> list[str]:
+    """What the next command needs to read the same config."""
+    named = [
+        (flag, str(given[name])) for name, flag in (("config", "--config"), ("workspace", "-C")) if given.get(name)
+    ]
+    return [*chain.from_iterable(named), *(["--trust"] if given.get("trust") else [])]
 
 
 def store_options(given: Given) -> list[str]:

@@ -206,7 +206,7 @@ def test_damage_is_named_and_a_fork_saves_what_precedes_it(user, model):
 
 def test_a_newer_format_is_refused(user):
     user("run", "--id", "s", "Go.")
-    user.journal("s").write_bytes(newer := user.journal("s").read_bytes().replace(b'"format":1', b'"format":99'))
+    user.journal("s").write_bytes(newer := user.journal("s").read_bytes().replace(b'"format":', b'"format":99'))
     for ran in (user("resume", "s", "More."), user("replay", user.journal("s"))):
         assert ran.code == 1 and "Upgrade" in ran.err
     assert user.journal("s").read_bytes() == newer

@@ -14,7 +14,7 @@ def statuses(ran):
 def test_tools_lists_what_a_run_would_offer(user):
     config = user.write("c.toml", '[tools.lookup]\ncommand = ["true"]\ndescription = "Looks"\neffect = "read"')
     offered = {tool["name"]: tool["effect"] for tool in user("tools", "--json", "--config", config).events()}
-    assert list(offered) == ["read", "write", "edit", "grep", "find", "bash", "lookup"]
+    assert list(offered) == ["read", "write", "edit", "grep", "find", "bash", "process", "lookup"]
     assert (offered["bash"], offered["lookup"]) == ("write", "read")
     assert [line.split()[0] for line in user("tools", "--tools", "search").out.splitlines()] == ["grep", "find"]
     assert "create_artifact" in user("tools", "--all").out

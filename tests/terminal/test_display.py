@@ -63,7 +63,8 @@ def test_outside_text_stays_text(user, model):
     with Terminal(user, "run", "go", columns=120) as terminal:
         terminal.answer("y\r")
         assert terminal.end() == 0
-    assert terminal.text.count(r"\x1b]0;title\x07 \x1b[41m \x9b2J [bold red]x[/] :smile: <b>y</b>") == 3
+    shown = terminal.text.replace(r"\x1b[41m", "")  # A command's output has lost its colours by then.
+    assert shown.count(r"\x1b]0;title\x07  \x9b2J [bold red]x[/] :smile: <b>y</b>") == 3
     assert not [each for each in ("\x1b]", "\x1b[41m", "\x07", "\x9b", "\u202e") if each.encode() in terminal.raw]
 
 
@@ -185,7 +186,8 @@ def test_a_call_that_an_earlier_run_opened_is_shown_with_its_input(user, model):
 def test_a_repeated_run_shows_the_stored_answer(user):
     user("run", "go", "--id", "s")
     with Terminal(user, "run", "go", "--id", "s") as terminal:
-        assert (terminal.end(), terminal.text.splitlines()[0]) == (0, "  ok")
+        assert terminal.end() == 0
+    assert "ended at" in terminal.text and "  ok" in terminal.text.splitlines()
 
 
 def test_a_second_interrupt_leaves_the_terminal_as_it_was(user, model):

@@ -21,13 +21,20 @@ def test_always_names_its_rule_and_is_not_asked_again(user, model):
     assert (terminal.text.count("Run this command?"), terminal.text.count("✓ bash")) == (1, 2)
 
 
-@pytest.mark.parametrize(("keys", "told"), [("No, not today\r", "not today"), ("\x04", "no answer")])
-def test_no_reaches_the_model(user, model, keys, told):
+def test_the_end_of_input_decides_nothing(user, model):
+    model.will(TOUCH, say("Fine."))
+    with Terminal(user, "run", "--id", "s", "go") as terminal:
+        terminal.answer("\x04")
+        assert terminal.end() == 3
+    assert user("approve", "s").code == 0 and (user.workspace / "made").exists()
+
+
+def test_no_reaches_the_model(user, model):
     model.will(TOUCH, say("Fine."))
     with Terminal(user, "run", "go") as terminal:
-        terminal.answer(keys)
+        terminal.answer("No, not today\r")
         assert terminal.end() == 0
-    assert told in tool_results(model.requests[-1])[0] and not user.read("made")
+    assert "not today" in tool_results(model.requests[-1])[0] and not user.read("made")
 
 
 def test_type_ahead_and_unclear_answers_decide_nothing(user, model):

@@ -28,7 +28,7 @@ from agentctl_core.pieces import Failure
 from agentctl_core.state import ROOT, State
 from agentctl_core.util.json import Json
 from agentctl_shell.errors import StoreError
-from agentctl_shell.ports import Listener as Listener
+from agentctl_shell.ports import Listener
 from agentctl_shell.runtime.executor import Executor, Ports
 from agentctl_shell.runtime.inbox import Inbox
 from agentctl_shell.runtime.journal import Journal

@@ -92,6 +92,3 @@ async def _record(environment: Environment, session: str, lease: Lease, letters:
     assert stored.header, "a session with reviews has a header"
     state = await Journal(lease, stored.header, stored).amend(stored.state, Amend(now(), letters))
     await lease.describe(summarise(state, stored.created, now()))
-
-
-write_step = Journal.amend

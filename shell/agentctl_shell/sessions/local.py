@@ -179,7 +179,7 @@ class LocalRun:
                 self._stack,
                 prompt=task,
                 previous=previous,
-                keep_raw=bool(request.record),
+                record=request.record,
                 reviewer=environment.reviewer,
             )
             settings = evolve(settings, validates_answer=bool(request.validate_answer))

@@ -151,4 +151,3 @@ class CancelRequest(_Request):
 
 
 RunRequest = StartRequest | ResumeRequest | DecideRequest | CancelRequest
-Order = Any

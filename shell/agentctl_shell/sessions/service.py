@@ -141,7 +141,7 @@ class Sessions:
         admission.check_workspace(environment, request, state, options, ())
         tools = setup.tool_setup(environment, options, request.session, lease.scratch)
         async with AsyncExitStack() as stack:
-            await setup.assemble(tools, lease, stack, prompt="", previous=state.settings, keep_raw=False)
+            await setup.assemble(tools, lease, stack, prompt="", previous=state.settings)
         if request.record:
             check_writable(request.record)
 

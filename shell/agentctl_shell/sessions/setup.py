@@ -87,13 +87,12 @@ async def assemble(
     *,
     prompt: str,
     previous: Settings | None,
-    keep_raw: bool,
     reviewer: Reviewer | None = None,
     record: Path | None = None,
 ) -> tuple[Settings, Ports]:
     options, redactor = setup.options, setup.redactor
     model = options.model or providers.default_model(setup.env)
-    models = await stack.enter_async_context(model_client(setup, options, redactor, model=model, keep_raw=keep_raw))
+    models = await stack.enter_async_context(model_client(setup, options, redactor, model=model, keep_raw=bool(record)))
     models.check(model)
     toolbox = await open_toolbox(setup, stack)
     if previous:

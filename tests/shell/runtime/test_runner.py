@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from attrs import evolve
 
+from agentctl.testing.scenario import READ, call
 from agentctl_core.inputs import Begin, Steer
 from agentctl_core.journal.format import Header
 from agentctl_core.messages import Prompt, Results
@@ -20,7 +21,6 @@ from agentctl_shell.runtime.inbox import Inbox, post
 from agentctl_shell.runtime.journal import Journal, Stored
 from agentctl_shell.runtime.runner import Runner
 from agentctl_shell.stores.memory import MemoryStore
-from support.scenario import READ, call
 
 
 class Reader:
