@@ -23,12 +23,13 @@ PURE = {
         "shlex",
     ),
     *("string", "types", "typing", "unicodedata", "urllib.parse"),
+    "pathlib",  # only its pure paths: see IMPURE_CALLS
     "importlib",  # loads a dialect late
     *("calendar", "email.utils"),  # read the date in Retry-After
     *("attrs", "cattrs", "jsonschema_rs", "orjson", "agentctl_core"),
 }
 # The impure corners of the builtins and of those modules.
-IMPURE_CALLS = {"open", "print", "input", "id", "eval", "exec", "__import__"}
+IMPURE_CALLS = {"open", "print", "input", "id", "eval", "exec", "__import__", "Path"}
 IMPURE_METHODS = {"now", "utcnow", "today", "abspath", "realpath", "relpath", "expanduser", "expandvars"}
 
 
