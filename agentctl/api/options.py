@@ -55,6 +55,7 @@ class AgentOptions(ReplayOptions, total=False):
     output_dir: FilePath | None
     max_tools: int | None
     memory: str | None
+    embedder: str | None
     mcp_config: FilePath | Sequence[FilePath]
     tools_from: FilePath | Sequence[FilePath]
     tool_timeout: float

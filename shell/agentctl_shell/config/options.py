@@ -202,6 +202,9 @@ class Options:
         stricter="lower", profile=True)
     memory: str | None = _tools(
         "word", "NAME", "Whose notes the memory tools use, if not the workspace's.", profile=True)
+    embedder: str | None = _tools(
+        "word", "PROVIDER/MODEL", "What searches by meaning: `local`, a provider's embedding model, or `none`. "
+        "Default: local with the `memory` extra, else none.")
     mcp_config: tuple[Path, ...] = _tools(
         "paths", "FILE", "JSON with `mcpServers` to start. Repeatable.", ())
     tools_from: tuple[Path, ...] = _tools(

@@ -68,9 +68,15 @@ def build_settings(
         "saves_artifacts": bool(options.output_dir),
         "snapshot": snapshot_by_default if options.snapshot is None else options.snapshot,
         "policy": policy.CURRENT,
-        "options": options.remembered() | {"model": model, "prompt_marks": prompts.digests},
+        "options": options.remembered() | {"model": model, "prompt_marks": prompts.digests} | _filing(options),
     }
     return Settings(**({name: getattr(options, name) for name in _SHARED} | worked_out))
+
+
+def _filing(options: Options) -> Json:
+    """What lists and searches go by. The remembered options lack what came from a profile."""
+    filing = {"labels": dict(each.split("=", 1) for each in options.label), "memory_name": options.memory}
+    return {name: value for name, value in filing.items() if value}
 
 
 def amendment(given: Mapping[str, Any], *, env: Mapping[str, str], cwd: Path) -> Amendment | None:

@@ -14,7 +14,7 @@ from agentctl_core.util.json import Json
 from agentctl_shell import paths
 from agentctl_shell.config.options import Options
 from agentctl_shell.errors import UsageError
-from agentctl_shell.ports import Environment, HookRunner, Store, Tool
+from agentctl_shell.ports import HookRunner, Store, Tool
 from agentctl_shell.process.launch import Launch
 from agentctl_shell.prompt.skills import skill_folders
 from agentctl_shell.redaction import Redactor
@@ -47,20 +47,6 @@ class ToolSetup:
     functions: "Sequence[PythonTool | PythonHook]" = ()
     deps: object = None
     divert_stdout: Callable[[], None] | None = None  # It is called before a user's Python, which may print, is loaded.
-
-
-class Site(ToolSetup):
-    """To be deleted: use ToolSetup."""
-
-    environment: Environment
-
-    def __init__(
-        self, e: Environment, options: Options, redactor: Redactor, session: str = "", scratch: Path | None = None
-    ) -> None:
-        super().__init__(
-            options, redactor, e.env, e.store, e.notify, session, scratch, e.functions, e.deps, e.divert_stdout
-        )
-        object.__setattr__(self, "environment", e)
 
 
 @frozen
