@@ -70,7 +70,7 @@ async def _run(command: Command, call: Execute, context: CallContext, launch: La
                 return ToolResult("The command's supervisor failed to start. Nothing was run.", "error")
             try:
                 _set_out(folder, command)
-                job = _job(command, call, folder, launch)
+                job = _job(command, call, context, launch)
                 supervisor = suppliers.pop()()
             except OSError as error:
                 return ToolResult(f"Could not start the command: {error}. Nothing was run.", "error")
@@ -153,9 +153,11 @@ def _set_out(folder: Path, command: Command) -> None:
         markers.write(str(folder / markers.INPUT), command.stdin)
 
 
-def _job(command: Command, call: Execute, folder: Path, launch: Launch) -> dict[str, Any]:
+def _job(command: Command, call: Execute, context: CallContext, launch: Launch) -> dict[str, Any]:
     """All that the supervisor needs. It holds the environment, so it goes by socket and never to disk."""
-    env, folder, sandbox = launch.variables() | {KEY_VARIABLE: call.key}, folder.resolve(), None
+    env, folder, sandbox = launch.variables() | {KEY_VARIABLE: call.key}, context.folder.resolve(), None
+    if context.traceparent:
+        env["TRACEPARENT"] = context.traceparent
     if launch.sandbox:
         make_private(temporary := folder.parent / TEMPORARY)
         env |= launch.sandbox.variables(temporary)

@@ -263,13 +263,13 @@ def test_without_its_supervisor_a_command_is_ended_and_its_outcome_unknown(bench
     assert not any(SECRET.encode() in path.read_bytes() for path in call.folder.iterdir())
 
 
-@pytest.mark.parametrize("mark", ["{pid} another-boot/1", "{pid} ", "", "\0\0\0", "0 x"])
-def test_a_stranger_with_the_commands_pid_is_left_alone(bench, mark):
+@pytest.mark.parametrize("marker", ["{pid} another-boot/1", "{pid} ", "", "\0\0\0", "0 x"])
+def test_a_stranger_with_the_commands_pid_is_left_alone(bench, marker):
     stranger = subprocess.Popen(["sleep", "40"], start_new_session=True)
     try:
         call = bench.bash("true")
         call.folder.mkdir(parents=True)
-        (call.folder / markers.STARTED).write_text(mark.format(pid=stranger.pid))
+        (call.folder / markers.STARTED).write_text(marker.format(pid=stranger.pid))
         assert (call.finding(), stranger.poll()) == ("unknown", None)
     finally:
         stranger.kill()

@@ -65,6 +65,12 @@ def test_a_leading_cd_goes_only_where_it_was_resolved(bench):
     assert call.result() == ToolResult("") and (bench.work / "src/ran").exists()
 
 
+def test_a_command_joins_the_trace_of_its_call(bench):
+    call = bench.bash("echo $TRACEPARENT")
+    context = evolve(call._context(), traceparent="00-1-2-01")
+    assert asyncio.run(call.tool.run(call.effect, context)) == ToolResult("00-1-2-01\n")
+
+
 def test_the_command_inherits_only_its_three_streams(bench):
     code = "import os; print([fd for fd in range(64) if os.path.exists(f'/dev/fd/{fd}')])"
     assert bench.program([sys.executable, "-c", code]).result() == ToolResult("[0, 1, 2]\n")
