@@ -37,6 +37,10 @@ def test_a_secret_is_known_by_its_form(text):
     assert Redactor().result(text.replace("{}", SECRET)) == text.replace("{}", MASK)
 
 
+def test_a_passphrase_is_no_name_in_source_code():
+    assert Redactor().result("DB_PASSWORD=purple-otter-lamp") == f"DB_PASSWORD={MASK}"
+
+
 @pytest.mark.parametrize(
     "text",
     [

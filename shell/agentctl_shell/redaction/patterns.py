@@ -19,12 +19,12 @@ _ABOUT_A_SECRET = {"file", "path", "dir", "url", "uri", "endpoint", "host", "id"
 _ABOUT_A_SECRET |= {"sock", "type", "mode", "method", "header", "env", "command", "helper", "region", "domain"}
 _NOT_SECRET = {"public", "publishable", "call", "idempotency", "cache", "sort", "partition", "foreign"}
 _STAND_INS = {"no", "not", "none", "dummy", "fake", "test", "example", "placeholder", "your", "my", "change", "here"}
-_STAND_INS |= {"changeme", "password", "passwd", "pass", "pwd", "pw", "secret", "token", "key"}
+_STAND_INS |= {"changeme", "mypassword", "password", "passwd", "pass", "pwd", "pw", "secret", "token", "key"}
 
 _WORD = r"(?:(?:[A-Z]?[a-z]{2,20}+)++|[A-Z]{1,20}+|[a-z])\d{0,2}+"
 _WORDS = rf"[-_./~]*+(?:{_WORD}(?:[-_./: ]++|\Z))++"
 _URL_PASSWORD = r"://[^\s:/?#\"'<>]{0,256}+:([^\s/?#\"'<>]{1,2048})@"
-_ASSIGNED = r"=(?<=[A-Z0-9]=)\\?[\"']?([^\s\"'`\\,;&<>(){}\[\]\0]{8,8192}+)(?![(\[{])"
+_ASSIGNED = r"=(?<=[A-Z0-9]=)\\?[\"']?([^\s\"'`\\,;&<>(){}\[\]\0]{8,8192}+)([(\[{]?)"  # A bracket shows an expression.
 _NAME_BEFORE = r"(?<![a-z])[A-Z][A-Z0-9_]*+\Z"
 # The lines of the credential files of AWS, npm and netrc, each with a piece of text that tells whether to search.
 _KNOWN_LINES = {
@@ -76,7 +76,7 @@ def spans(text: str) -> Iterator[Span]:
     yield from private_keys(text)
     for found in re.finditer(_ASSIGNED, text):
         name = re.search(_NAME_BEFORE, text[max(found.start() - 64, 0) : found.start()])
-        if name and _is_literal(found[1]) and is_secret(name[0], found[1]):
+        if name and not found[2] and _is_literal(found[1]) and is_secret(name[0], found[1]):
             yield found.span(1)
     for sign, pattern in _KNOWN_LINES.items():
         if sign in text:
@@ -85,13 +85,14 @@ def spans(text: str) -> Iterator[Span]:
 
 def _is_literal(value: str) -> bool:
     """Source code assigns names and expressions, which stay whole."""
-    return not (value.startswith(("$", "%")) or is_placeholder(value) or re.fullmatch(_WORDS, value))
+    is_name = "-" not in value and re.fullmatch(_WORDS, value)
+    return not (is_name or value.startswith(("$", "%")) or is_placeholder(value))
 
 
 def url_passwords(text: str) -> Iterator[Span]:
     for found in re.finditer(_URL_PASSWORD, text) if "@" in text else ():
         password = found[1]
-        is_template = re.search(r"^\$\w+$|^[*.x…]+$|\{.*\}|^%s$|^%\(|^\[.*\]$|\$\(", password)
+        is_template = re.search(r"^\$\w+$|^[*.x…]+$|^[^{]*+\{.*\}|^%s$|^%\(|^\[.*\]$|\$\(", password)
         is_example = (
             _STAND_INS.issuperset(re.split("[-_]", password.lower())) or found[0] == f"://{password}:{password}@"
         )

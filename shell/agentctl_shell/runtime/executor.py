@@ -16,9 +16,7 @@ from agentctl_core.util.json import well_formed
 from agentctl_core.util.text import clip
 from agentctl_shell import images
 from agentctl_shell.errors import AgentctlError, StoreError
-from agentctl_shell.ports import CallContext, Models, Reviewer, Tool
-from agentctl_shell.ports import Decision as Decision
-from agentctl_shell.ports import HookRunner as HookRunner
+from agentctl_shell.ports import CallContext, HookRunner, Models, Reviewer, Tool
 from agentctl_shell.redaction import Redactor, write_back
 from agentctl_shell.timeouts import awake_timeout
 

@@ -8,8 +8,8 @@ from agentctl_core.effects import Execute
 from agentctl_core.messages import ToolResult
 from agentctl_core.permissions.rules import is_hidden
 from agentctl_core.util.json import Json, dumps, well_formed
+from agentctl_shell.ports import Store
 from agentctl_shell.redaction.redactor import blocks_of
-from agentctl_shell.stores.base import Store
 from agentctl_shell.tools.files.content import open_regular
 from agentctl_shell.tools.files.workspace import Bounds, Refused, Workspace
 

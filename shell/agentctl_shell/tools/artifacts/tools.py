@@ -4,8 +4,7 @@ from agentctl_core.effects import Execute
 from agentctl_core.messages import ToolResult
 from agentctl_core.settings import ToolEffect, ToolSpec
 from agentctl_core.util.json import Json
-from agentctl_shell.ports import CallContext, Tool
-from agentctl_shell.stores.base import Store
+from agentctl_shell.ports import CallContext, Store, Tool
 from agentctl_shell.tools.files import Workspace
 
 _NAME = {"type": "string", "minLength": 1, "maxLength": 200}

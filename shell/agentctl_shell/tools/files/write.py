@@ -18,7 +18,6 @@ from agentctl_shell.tools.files.content import MAX_FILE_BYTES, Watch
 from agentctl_shell.tools.files.near_miss import NOT_FOUND, missing_path, missing_text
 from agentctl_shell.tools.files.preview import diff
 from agentctl_shell.tools.files.workspace import Bounds, Refused
-from agentctl_shell.writer import settled as settled
 
 _READ_AGAIN = "Read it and try again."
 
