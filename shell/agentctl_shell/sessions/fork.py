@@ -20,7 +20,13 @@ from agentctl_shell.sessions.catalog import summarise
 
 
 async def fork(
-    store: Store, parent: str, at: int, session: str, vet: Callable[[Lease, State], Awaitable[None]] | None = None
+    store: Store,
+    parent: str,
+    at: int,
+    session: str,
+    vet: Callable[[Lease, State], Awaitable[None]] | None = None,
+    *,
+    trace: str = "",
 ) -> None:
     """All or nothing. The parent is only read, and `vet` can refuse."""
     reader = await JournalReader.open(store, parent)
@@ -40,7 +46,7 @@ async def fork(
         async for blob in _blobs(store, parent, point.kept):
             await store.put_blob(session, blob)
         writer = LineWriter("journal")
-        header = writer.header(evolve(reader.lines.header, session=session, trace=""))
+        header = writer.header(evolve(reader.lines.header, session=session, trace=trace))
         await lease.install(header + b"".join(map(writer.entry, entries)))
         with suppress(StoreError):  # It is only a cache, and the fork is made.
             await lease.describe(summarise(state, entries[0].input.at, input.at))

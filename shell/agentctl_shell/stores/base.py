@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from agentctl_shell.errors import Hint, StoreError, UsageError
-from agentctl_shell.ports import Store as Store
 
 MAX_ID_LENGTH = 128
 MAX_LETTERS = 200  # waiting for one session
