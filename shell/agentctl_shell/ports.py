@@ -24,6 +24,7 @@ class Received:
 
     pieces: tuple[Piece, ...]
     raw: bytes = b""  # empty unless recording
+    origin: Json | None = None  # who answers, for traces: `url`, and `id` and `model` once the reply has named them
 
 
 class Models(Protocol):

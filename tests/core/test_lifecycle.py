@@ -3,13 +3,13 @@ from functools import reduce
 import pytest
 from attrs import evolve
 
+from agentctl.testing import Scenario
 from agentctl_core import lifecycle
 from agentctl_core.facts import Ending, RunFinished
 from agentctl_core.inputs import Cancel, Decide, Steer
 from agentctl_core.lifecycle import Outline, Refusal
 from agentctl_core.settings import Rules, Settings
 from agentctl_core.state import ROOT, State
-from support.scenario import Scenario
 
 
 def ended(status, cause=None):

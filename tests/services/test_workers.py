@@ -83,14 +83,16 @@ def test_a_decision_continues_on_a_worker_and_nothing_private_enters_history(use
 def test_a_queued_session_can_be_repeated_steered_followed_and_cancelled(user, model, fleet):
     for session in ("kept", "kept", "dropped"):
         assert user("submit", "--id", session, "--system", "Be terse.", f"Task {session}").out == f"{session}\n"
-    assert user("submit", "--id", "kept", "Another task").code == 2
+    for other, named in (("Another task", "prompt"), ("Task kept", "system prompt")):
+        refused = user("submit", "--id", "kept", other)
+        assert refused.code == 2 and f"another {named}" in refused.err
     assert (user("steer", "kept", "Use French").err, status(user, "kept")) == ("", "queued")
     assert (user("cancel", "dropped").code, status(user, "dropped")) == (0, "cancelled")
     assert user("gc", "--older-than", "0", "--dry-run").out == "dropped\n"
     following = user.start("events", "kept", "--follow")
     fleet.start(AGENTCTL_MODEL="openai-chat/the-workers-own")
     assert user.wait(following).last["status"] == "completed"
-    assert user("submit", "--id", "dropped", "--wait", "Task dropped").code == 130
+    assert user("submit", "--id", "dropped", "--wait", "--system", "Be terse.", "Task dropped").code == 130
     [request] = model.requests
     assert (request["model"], "Task kept" in str(request), "Use French" in str(request)) == ("m", True, True)
 
@@ -204,7 +206,7 @@ def test_artifacts_that_cannot_be_saved_are_reported_and_kept(user, model, fleet
     model.will([in_the_way, *use(("create_artifact", {"name": "a.txt", "text": "kept"}))], say("Done."))
     fleet.start()
     ran = user("submit", "--id", "s", "--wait", "--output-dir", "out", "Go")
-    assert (ran.code, "On the worker: Can't write" in ran.err) == (1, True), ran
+    assert (ran.code, "Can't write" in ran.err) == (1, True), ran
     assert user("artifacts", "s", "a.txt").out.strip() == "kept"
 
 

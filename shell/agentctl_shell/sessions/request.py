@@ -132,6 +132,7 @@ class DecideRequest(_Request):
     call_ids: Sequence[str] = ()
     every: bool = False
     reason: str = ""
+    by: str = ""
 
     def letters(self, state: State, redactor: Redactor) -> tuple[Decide, ...]:
         reason = redactor.text(well_formed(self.reason))
@@ -140,7 +141,7 @@ class DecideRequest(_Request):
         )
         if isinstance(letters, lifecycle.Refusal):
             raise UsageError(letters.reason, Hint("To see the session", "show", self.session))
-        return letters
+        return tuple(evolve(each, by=self.by) for each in letters)
 
 
 @frozen

@@ -127,11 +127,13 @@ class Sessions:
         """Store a decision without going on. Returns whether a process that runs the session took it."""
         return await control.decide(self.environment, request)
 
-    async def fork(self, parent: str, at: int, session: str, *, then: ResumeRequest | None = None) -> None:
+    async def fork(
+        self, parent: str, at: int, session: str, *, then: ResumeRequest | None = None, trace: str = ""
+    ) -> None:
         """The run that is to follow is set up and dropped first, so that a wrong option doesn't spend the id."""
         from agentctl_shell.sessions.fork import fork
 
-        await fork(self._store, parent, at, session, partial(self._rehearse, then) if then else None)
+        await fork(self._store, parent, at, session, partial(self._rehearse, then) if then else None, trace=trace)
 
     async def _rehearse(self, request: ResumeRequest, lease: Lease, state: State) -> None:
         from agentctl_shell.runtime.fixtures import check_writable

@@ -94,6 +94,8 @@ async def describe(lease: Lease, submission: Submission, stored: Stored, status:
         options = submission.remembered or {}
         summary |= {name: options.get(name, "") for name in ("model", "workspace")}
         summary["prompt"] = (submission.message or "")[:PROMPT_CHARS]
+        if labels := options.get("label"):
+            summary["labels"] = dict(each.split("=", 1) for each in labels)
     await lease.describe(summary | {"status": status} if status else summary)
 
 
