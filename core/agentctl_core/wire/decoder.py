@@ -1,5 +1,6 @@
 """From the bytes of a 2xx body to pieces."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from agentctl_core.pieces import Failure, Piece
@@ -24,9 +25,10 @@ class Decoder:
     No input raises. The last piece is the only `Stopped` or `Failure`, and `close` ensures that there is one.
     """
 
-    def __init__(self, dialect: str) -> None:
+    def __init__(self, dialect: str, original_names: Mapping[str, Mapping[str, str]] | None = None) -> None:
         self._events = 0  # so far, keep-alives aside
         self._reader = load(dialect).reader()
+        self._reader.original_names = original_names or {}
         self._framer = Framer(limits.MAX_EVENT_BYTES)
         self._plain: bytearray | None = None
         self._opening = b""

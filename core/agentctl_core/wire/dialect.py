@@ -21,6 +21,7 @@ class Dialect:
     reader: "type[BaseReader]"
     subset: "Subset"  # the output schemas that the provider enforces while it generates
     quirks: Mapping[str, str]  # the ways in which a server may depart from it, each with its effect
+    repairs: tuple[str, ...] = ()  # those that its providers are known to need, and so are always in force
 
 
 def load(name: str) -> Dialect:

@@ -2,19 +2,23 @@
 
 from collections.abc import Mapping
 from itertools import compress, count
-from operator import is_not
+from operator import is_not, ne
 from typing import Any
 from urllib.parse import urlencode
 
+from attrs import evolve
 from orjson import Fragment
 
 from agentctl_core.effects import CallModel
 from agentctl_core.messages import Message, Prompt, Reply
+from agentctl_core.pieces import Failure
 from agentctl_core.settings import ToolSpec
 from agentctl_core.util.json import Json, dumps, loads
+from agentctl_core.wire.decoder import Decoder
 from agentctl_core.wire.dialect import load
 from agentctl_core.wire.endpoint import Endpoint, HttpRequest
 from agentctl_core.wire.fields import Garbled, as_object
+from agentctl_core.wire.repairs import InForce, candidates, signed
 from agentctl_core.wire.writer import BaseWriter
 
 
@@ -23,11 +27,18 @@ class Encoder:
 
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
-        self._writer = _writer(endpoint)
+        self._adopt(())
+
+    def _adopt(self, repairs: tuple[str, ...]) -> None:
+        self._repairs, self._in_force = repairs, InForce((*load(self._endpoint.dialect).repairs, *repairs))
+        self._writer = _writer(evolve(self._endpoint, quirks=self._endpoint.quirks | self._in_force.names))
         self._history: _History | None = None
         self._tools: tuple[tuple[ToolSpec, ...], Fragment | None] | None = None
+        self._original_names: dict[str, dict[str, str]] = {}
 
-    def encode(self, request: CallModel) -> HttpRequest:
+    def encode(self, request: CallModel, key: str | None = None) -> HttpRequest:
+        """`key` takes the place of the endpoint's."""
+        request = self._repaired(request)
         writer, history = self._writer, self._history
         if history is None or (history.model, history.system) != (request.model, request.system):
             history = self._history = _History(writer, request.model, request.system)
@@ -36,17 +47,56 @@ class Encoder:
         fields |= {"tools": self._encoded_tools(request.tools), writer.CONVERSATION: None}
         fields = {name: value for name, value in fields.items() if value is not None}
         head = dumps({**fields, writer.CONVERSATION: []}).removesuffix(b"]}")
-        headers = _headers(writer, {"content-type": "application/json"})
+        headers = _headers(writer, {"content-type": "application/json"}, key)
         body = b"".join([head, *history.chunks, b"]}"])
         return HttpRequest("POST", _url(self._endpoint, *writer.path(request)), headers, body)
 
+    def decoder(self) -> Decoder:
+        """For the reply to the request that was encoded last."""
+        return Decoder(self._endpoint.dialect, self._original_names)
+
+    def repair(self, request: CallModel, failure: Failure) -> str:
+        """The first repair that fits the refusal and changes the request's bytes, or "" if there is none."""
+        if failure.kind not in ("invalid_request", "context_overflow", "server"):
+            return ""
+        sent, trial = self._repaired(request), Encoder(self._endpoint)
+        for repair in candidates(sent, failure.message):
+            mended = evolve(request, repairs=(*request.repairs, repair))
+            if trial.encode(mended).body == self.encode(request).body:
+                continue
+            messages = trial._repaired(mended).messages
+            if not messages or not _loses_the_question(sent.messages[-1], messages[-1]):
+                # Signatures bind all that came before them, so those after a change would be refused next.
+                void = signed(messages[self._kept_prefix(sent, messages, trial) :])
+                return f"{repair} drop_reasoning:{void}" if void else repair
+        return ""
+
+    def _kept_prefix(self, sent: CallModel, messages: tuple[Message, ...], trial: "Encoder") -> int:
+        if any(self._in_force.schema(tool.schema) != trial._in_force.schema(tool.schema) for tool in sent.tools):
+            return 0
+        return next(compress(count(), map(ne, sent.messages, messages)), len(messages))
+
+    def _repaired(self, request: CallModel) -> CallModel:
+        if request.repairs != self._repairs:
+            self._adopt(request.repairs)
+        return self._in_force.request(request)
+
     def _encoded_tools(self, tools: tuple[ToolSpec, ...]) -> Fragment | None:
         if self._tools is None or self._tools[0] != tools:
-            declared = self._writer.tools(tools) if tools else []
+            offered = tuple(evolve(tool, schema=self._in_force.schema(tool.schema)) for tool in tools)
+            declared = self._writer.tools(offered) if tools else []
             extra = self._endpoint.extra_body.get("tools") or []
             declared += extra if isinstance(extra, list) else [extra]
             self._tools = tools, Fragment(dumps(declared)) if declared else None
+            self._original_names = {tool.name: self._in_force.original_names(tool.schema) for tool in tools}
         return self._tools[1]
+
+
+def _loses_the_question(before: Message, after: Message) -> bool:
+    """Whether what the user has just attached would go unseen, so that an answer would only look like a success."""
+    if not (isinstance(before, Prompt) and isinstance(after, Prompt)):
+        return False
+    return any(image not in after.images and not image.text.strip() for image in before.images)
 
 
 class _History:
@@ -122,11 +172,13 @@ def _url(endpoint: Endpoint, path: str, query: dict[str, str]) -> str:
     return base.rstrip("/") + path + (f"?{whole_query}" if whole_query else "")
 
 
-def _headers(writer: BaseWriter, own: dict[str, str]) -> dict[str, str]:
+def _headers(writer: BaseWriter, own: dict[str, str], key: str | None = None) -> dict[str, str]:
     endpoint = writer.endpoint
     headers = {"accept": "application/json", **own, **writer.headers()}
-    if key := endpoint.key:
-        headers |= {endpoint.key_header.lower(): key} if endpoint.key_header else writer.key_headers(key)
+    if key := key or endpoint.key:
+        headers |= (
+            dict.fromkeys(endpoint.key_header.lower().split(), key) if endpoint.key_header else writer.key_headers(key)
+        )
     headers |= {name.lower(): value for name, value in endpoint.headers.items()}
     return {name: value for name, value in headers.items() if value}
 

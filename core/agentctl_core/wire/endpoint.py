@@ -32,8 +32,9 @@ class Endpoint:
     headers: Mapping[str, str] = _NOTHING  # override the dialect's, whatever their case; "" removes one
     query: Mapping[str, str] = _NOTHING
     extra_body: Mapping[str, Any] = _NOTHING  # merged into the body; None removes a field, and `tools` are added
-    key_header: str | None = None  # such as "api-key": the bare key goes there instead
+    key_header: str | None = None  # such as "api-key": the bare key goes there instead, or to each of several
     quirks: frozenset[str] = frozenset()
+    on_vertex: bool = False  # Google's cloud takes a bearer token, and the model's name in the path
 
 
 @frozen

@@ -16,18 +16,23 @@ _PASSING = ("rate_limit", "server", "timeout", "protocol")
 _WORD_CHARACTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+/=."
 _MAX_HINT_MS = 365 * 24 * 3600 * 1000
 
+TOO_MANY_BYTES = r"http 413|request_too_large|request exceeds the maximum size|payload size exceeds|entity too large"
 _OVERFLOW = (
-    r"prompt (is )?too long|input is too long|request_too_large|context_length_exceeded|too_many_prompt_tokens"
+    r"prompt (is )?too long|input is too long|context_length_exceeded|too_many_prompt_tokens"
     r"|exceed_context_size|exceed(s|ed)? (the |model'?s? |available |max |maximum )*context"
     r"|maximum (context|prompt) length|input token count.{0,40}exceeds the maximum|reduce the length of the messages"
     r"|context (length|size|window) (has been |is )?exceeded|greater than the context length|exceeded model token limit"
     r"|longer than the (model's context length|maximum model length)|model_context_window_exceeded"
+    r"|exceed.{0,300}context[ _](window|length)|context[ _](window|length).{0,300}exceed"
+    r"|input token count is.{0,40}only supports|range of input length should be|more than max tokens allowed"
 )
 _NO_MONEY = (
     r"insufficient[_ ](quota|balance|credits|funds)|credit[_ ]balance|spend_limit|usage_limit_(exceeded|reached)"
     r"|billing_(error|hard_limit|not_active)|specified (workspace )?api usage limits"
 )
 _BAD_KEY = r"api[_ ]key[_ ](not valid|invalid|expired)|(invalid|incorrect)[_ ](x-)?api[_ -]key"
+_DURATION = r"(\d+(?:\.\d+)?) ?(ms|millis|h|m|s)"
+_UNIT_MS = {"ms": 1, "millis": 1, "s": 1000, "m": 60_000, "h": 3_600_000}
 _BAD_GENERATION = r"tool_use_failed|output_parse_failed|json_validate_failed"
 
 # The status that an error inside a 200 stands for, by the words of its code or type.
@@ -124,11 +129,13 @@ def _kind(status: int, error: object) -> ErrorKind:
     words = str(error)[:MAX_ERROR_BYTES].lower()
     if status == 402 or re.search(_NO_MONEY, words):
         return "quota"
+    if status == 429 and "request too large" in words:  # No wait helps a request that is over a whole minute's limit.
+        return "context_overflow"
     if status == 429:
         return "quota" if re.search(r"'quotaid': '[^']{0,200}perday", words) else "rate_limit"
     if status in (401, 403) or (status < 500 and re.search(_BAD_KEY, words)):
         return "auth"
-    if status == 413 or re.search(_OVERFLOW, words):
+    if status == 413 or re.search(f"{_OVERFLOW}|{TOO_MANY_BYTES}", words):
         return "context_overflow"
     if status == 408:
         return "timeout"
@@ -161,6 +168,8 @@ def _body_hint(error: object) -> int | None:
     for detail in details if isinstance(details, list) else ():
         if isinstance(delay := dig(detail, "retryDelay"), str):
             return _milliseconds(delay.removesuffix("s"), 1000)
+    if named := re.search(rf"(?:try again|retry) (?:in|after) ((?:{_DURATION} ?)+)", _message(error).lower()):
+        return _milliseconds(sum(float(n) * _UNIT_MS[unit] for n, unit in re.findall(_DURATION, named[1])), 1)
     return None
 
 

@@ -1,6 +1,7 @@
 """What the four dialects' readers share: deltas, calls and the end of a reply."""
 
 from collections import deque
+from collections.abc import Mapping
 from typing import Any, Literal
 
 from agentctl_core.pieces import (
@@ -24,6 +25,7 @@ DeltaKind = Literal["text", "reasoning", "input"]
 
 CLEAN_STOPS = ("end_turn", "tool_use", "stop_sequence", "pause_turn")
 CUT_SHORT = Failure("network", "the reply ended before the provider had finished it", True, broke_stream=True)
+WINDOW_FULL = Failure("context_overflow", "the reply ran into the end of the model's context window")
 
 _MAX_PROBES = 16  # parses of one call's unfinished arguments, which would otherwise cost quadratic time
 
@@ -106,11 +108,12 @@ class BaseReader:
         self.has_surrogates = False  # some event was not strict JSON, so strings need mending
         self.reason: StopReason | None = None
         self.chars = 0  # in the deltas so far
+        self.original_names: Mapping[str, Mapping[str, str]] = {}  # of the properties that were renamed, by tool
         self.progress = 0  # counts whatever adds to the reply
         self._tags = ThinkTags()
         self._halves: dict[tuple[DeltaKind, int], str] = {}
         self._waiting: deque[Part] = deque()
-        self._usage: Usage | None = None
+        self._metered: Metered | None = None
         self._calls = self._blocks = 0
 
     def recognises(self, value: Json, name: bytes = b"") -> bool:
@@ -163,10 +166,10 @@ class BaseReader:
     def _say_sorted(self, words: list[Words]) -> None:
         self.pieces += [Delta(kind, text) for kind, text in words if text]
 
-    def meter(self, usage: Usage) -> None:
-        if usage != self._usage and usage.total:
-            self._usage = usage
-            self.pieces.append(Metered(usage))
+    def meter(self, usage: Usage, cost_usd: float | None = None) -> None:
+        if (metered := Metered(usage, cost_usd)) != self._metered and (usage.total or cost_usd):
+            self._metered = metered
+            self.pieces.append(metered)
 
     def count_block(self) -> None:
         self._blocks += 1
@@ -233,6 +236,8 @@ class BaseReader:
             self.pieces.append(Delta("input", "\ufffd", call.index))
         input, problem = call.parse()
         self.emit_block(self.sealed(call, input))
+        if input and (names := self.original_names.get(call.name)):
+            input = {names.get(name, name): value for name, value in input.items()}
         self.pieces.append(CallClosed(call.index, input, problem))
         call.closed = True
 

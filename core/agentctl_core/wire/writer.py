@@ -96,6 +96,10 @@ def model_id(request: CallModel) -> str:
     return request.model.split("/", 1)[-1]
 
 
+def forbids_tools(request: CallModel) -> bool:
+    return bool(request.tools) and not request.allow_tools
+
+
 def data_url(image: Image) -> str:
     return f"data:{image.media_type};base64,{image.data}"
 

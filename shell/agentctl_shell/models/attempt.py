@@ -52,10 +52,10 @@ class _Patience:
 
 
 async def attempt(
-    network: Network, redactor: Redactor, dialect: str, http: HttpRequest, request: CallModel
+    network: Network, redactor: Redactor, decoder: Decoder, http: HttpRequest, request: CallModel
 ) -> AsyncGenerator[Read, None]:
     """The last piece of the last read is a Stopped or a Failure."""
-    decoder, patience = Decoder(dialect), _Patience(request.idle_timeout)
+    patience = _Patience(request.idle_timeout)
     try:
         response = await patience.wait(network.send(http))
     except FAULTS as error:

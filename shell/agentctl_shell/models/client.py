@@ -5,15 +5,13 @@ import functools
 from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import AsyncExitStack, aclosing
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
-import attrs
 from attrs import astuple, evolve
 
 from agentctl_core.effects import CallModel
 from agentctl_core.pieces import Failure, Metered, Piece, Stopped
 from agentctl_core.util.json import Json
-from agentctl_core.wire.decoder import Decoder
 from agentctl_core.wire.encoder import Encoder, models_request, parse_models
 from agentctl_core.wire.endpoint import Endpoint, HttpRequest
 from agentctl_shell.errors import AgentctlError, Unavailable
@@ -22,13 +20,24 @@ from agentctl_shell.http.errors import FAULTS, network_failure, shown_url, with_
 from agentctl_shell.models import prices as price_list
 from agentctl_shell.models.attempt import attempt, rejection
 from agentctl_shell.models.cache import MAX_REPLY_BYTES, ReplyCache
-from agentctl_shell.models.presets import PRESETS, Preset
 from agentctl_shell.models.prices import Tariff
-from agentctl_shell.models.providers import LOCAL, is_local, key_remedy, resolve, resolve_provider, secrets
+from agentctl_shell.models.providers import (
+    LOCAL,
+    is_local,
+    key_command,
+    key_remedy,
+    preset_of,
+    resolve,
+    resolve_provider,
+    secrets,
+)
 from agentctl_shell.models.stream_redaction import Scrubber
 from agentctl_shell.ports import Received
 from agentctl_shell.redaction import Redactor
 from agentctl_shell.timeouts import awake_timeout
+
+if TYPE_CHECKING:
+    from agentctl_shell.models.key_command import KeyCommand
 
 MAX_ENCODERS = 64  # conversations whose encoded history is kept
 LIST_SECONDS = 30.0  # for each page of a model list
@@ -58,6 +67,8 @@ class ModelClient:
         keep_raw: bool = False,
         cache_folder: Path | None = None,
     ) -> None:
+        self._model = model
+        self._key_commands: dict[str, KeyCommand] = {}
         self._base_urls = {model.partition("/")[0]: base_url}
         self._providers = providers
         self._prices = prices
@@ -109,7 +120,10 @@ class ModelClient:
 
     def has_price(self, model: str) -> bool:
         known, look_up = self._pricing(model)
-        return bool(known.cost or (look_up and look_up().cost))
+        return bool(known.cost or self._reports_cost(model) or (look_up and look_up().cost))
+
+    def _reports_cost(self, model: str) -> bool:
+        return "reported_cost" in self._endpoint(model).quirks
 
     def _pricing(self, model: str) -> tuple[Tariff, Callable[[], Tariff] | None]:
         """What is known at once, and the slow way to learn the rest, if there is one."""
@@ -117,7 +131,7 @@ class ModelClient:
         provider, _, name = model.partition("/")
         if provider == LOCAL:
             return known.over(Tariff(price_list.free, self._local_windows.get(model))), None
-        preset, url = PRESETS.get(provider, Preset()), self._endpoint(model).base_url
+        preset, url = preset_of(model), self._endpoint(model).base_url
         if (
             all(astuple(known, recurse=False))
             or preset.self_hosted
@@ -136,30 +150,67 @@ class ModelClient:
 
     async def call(self, request: CallModel) -> AsyncGenerator[Received, None]:
         """One attempt. Raises nothing: the last piece is a Stopped or a Failure. Closing it drops the connection."""
-        model = request.model
         try:
-            await self.warm(model)
-        except AgentctlError as error:
-            yield Received((Failure("invalid_request", self._redactor.text(str(error))),))
-            return
-        dialect, tariff = self._endpoints[model].dialect, self._tariff(model)
-        scrubber, cache = Scrubber(self._redactor, self._keep_raw), self._cache(request)
-        if cache and (stored := await asyncio.to_thread(cache.load)):
-            decoder = Decoder(dialect)
-            pieces = decoder.feed(stored) + decoder.close()
-            if pieces[-1] in _CLEAN_ENDS:
-                yield scrubber.scrub(
-                    _priced(pieces, Tariff(price_list.free).over(await asyncio.shield(tariff))), stored
-                )
+            await self.warm(request.model)
+            cache = self._cache(request)
+            if cache and (stored := await self._stored(request, cache)):
+                yield stored
                 return
-        http, body = self._encoder(model, request.conversation).encode(request), bytearray()
-        reads = attempt(self._network, self._redactor, dialect, http, request)
-        async with aclosing(reads):
+            key = await self._key(request.model)
+            async with aclosing(self._ask(request, key, cache)) as reads:
+                first = await anext(reads)
+                # A command's key may have expired, which says nothing about the request.
+                is_refused = key and any(
+                    isinstance(piece, Failure) and piece.kind == "auth" for piece in first.pieces[:1]
+                )
+                if not is_refused or key == (key := await self._key(request.model, refused=key)):
+                    yield first
+                    async for received in reads:
+                        yield received
+                    return
+            async with aclosing(self._ask(request, key, cache)) as reads:
+                async for received in reads:
+                    yield received
+        except AgentctlError as error:
+            message = self._redactor.text(str(error))
+            is_passing = isinstance(error, Unavailable)
+            yield Received((Failure("network" if is_passing else "invalid_request", message, is_passing),))
+
+    async def _key(self, model: str, refused: str | None = None) -> str | None:
+        """The key, if a command gives it. Raises AgentctlError."""
+        provider = model.partition("/")[0]
+        if provider not in self._key_commands:
+            if not (command := key_command(model, self._providers)):
+                return None
+            from agentctl_shell.models.key_command import KeyCommand
+
+            self._key_commands[provider] = KeyCommand(provider, command, self._env, self._redactor)
+        return await self._key_commands[provider].key(refused)
+
+    async def _stored(self, request: CallModel, cache: ReplyCache) -> Received | None:
+        if not (stored := await asyncio.to_thread(cache.load)):
+            return None
+        encoder = self._encoder(request.model, "")
+        encoder.encode(request)
+        decoder = encoder.decoder()
+        pieces = decoder.feed(stored) + decoder.close()
+        if pieces[-1] not in _CLEAN_ENDS:
+            return None
+        tariff = Tariff(price_list.free).over(await asyncio.shield(self._tariff(request.model)))
+        return Scrubber(self._redactor, self._keep_raw).scrub(_priced(pieces, tariff, is_reported=False), stored)
+
+    async def _ask(
+        self, request: CallModel, key: str | None, cache: ReplyCache | None
+    ) -> AsyncGenerator[Received, None]:
+        model, encoder = request.model, self._encoder(request.model, request.conversation)
+        tariff, scrubber = self._tariff(model), Scrubber(self._redactor, self._keep_raw)
+        http, body = encoder.encode(request, key), bytearray()
+        async with aclosing(attempt(self._network, self._redactor, encoder.decoder(), http, request)) as reads:
             async for pieces, raw in reads:
                 if Metered in map(type, pieces):
-                    pieces = _priced(pieces, await asyncio.shield(tariff))
+                    pieces = _priced(pieces, await asyncio.shield(tariff), is_reported=self._reports_cost(model))
                 if pieces and isinstance(failure := pieces[-1], Failure):
-                    pieces[-1] = self._advised(failure, model.partition("/")[0])
+                    pieces[-1] = evolve(self._advised(failure, model), repair=encoder.repair(request, failure))
                 received = scrubber.scrub(pieces, raw)
                 if cache and len(body) <= MAX_REPLY_BYTES:
                     body += raw
@@ -169,16 +220,16 @@ class ModelClient:
                 if received.pieces or received.raw:
                     yield received
 
-    def _advised(self, failure: Failure, provider: str) -> Failure:
-        if failure.kind != "auth" or provider == LOCAL:
+    def _advised(self, failure: Failure, model: str) -> Failure:
+        if failure.kind != "auth" or is_local(model):
             return failure
-        return with_remedy(failure, key_remedy(provider, self._providers, self._env))
+        return with_remedy(failure, key_remedy(model, self._providers, self._env))
 
     def _cache(self, request: CallModel) -> ReplyCache | None:
         if not (request.cache and self._cache_folder):
             return None
         # The conversation's key and the local server's port differ from run to run, and don't change the reply.
-        http = self._encoder(request.model, "").encode(attrs.evolve(request, conversation=""))
+        http = self._encoder(request.model, "").encode(evolve(request, conversation=""))
         return ReplyCache(self._cache_folder, request.model if is_local(request.model) else http.url, http.body)
 
     async def list_models(self, provider: str) -> list[str]:
@@ -186,12 +237,16 @@ class ModelClient:
         if provider == LOCAL:
             raise AgentctlError("`local` has no list: use local, local/PATH.gguf or local/REPO:FILE.")
         base_url = self._base_urls.get(provider)
-        endpoint = resolve_provider(provider, base_url=base_url, providers=self._providers, env=self._env)
+        model = self._model if self._model.partition("/")[0] == provider else provider  # A cloud has several routes.
+        endpoint = resolve_provider(model, base_url=base_url, providers=self._providers, env=self._env)
+        endpoint = evolve(endpoint, key=await self._key(model) or endpoint.key)
+        if not preset_of(model).lists_models:
+            raise NoModelList(f"{provider} has no list of these models here. Its console shows them.")
         names: list[str] = []
         cursor = None
         for _ in range(MAX_LIST_PAGES):
             try:
-                body = await self._fetch(models_request(endpoint, cursor), provider)
+                body = await self._fetch(models_request(endpoint, cursor), model)
                 page, cursor = parse_models(endpoint.dialect, body)
             except ValueError as error:
                 raise AgentctlError(f"Can't list the models of {provider}: {error}. Check its base URL.") from None
@@ -200,7 +255,7 @@ class ModelClient:
                 return list(dict.fromkeys(names))
         raise AgentctlError(f"The model list of {provider} did not end after {MAX_LIST_PAGES} pages. Check the server.")
 
-    async def _fetch(self, http: HttpRequest, provider: str) -> bytes:
+    async def _fetch(self, http: HttpRequest, model: str) -> bytes:
         try:
             async with awake_timeout(LIST_SECONDS):
                 response = await self._network.send(http)
@@ -219,9 +274,13 @@ class ModelClient:
             failure = Failure("timeout", f"No model list came within {LIST_SECONDS:g} s. Try again.", retryable=True)
         except FAULTS as error:
             failure = network_failure(error, http.url, idle_timeout=LIST_SECONDS)
-        message = self._redactor.text(self._advised(failure, provider).message)
+        message = self._redactor.text(self._advised(failure, model).message)
         raise (Unavailable if failure.retryable else AgentctlError)(message)
 
 
-def _priced(pieces: list[Piece], tariff: Tariff) -> list[Piece]:
-    return [tariff.meter(piece.usage) if isinstance(piece, Metered) else piece for piece in pieces]
+def _priced(pieces: list[Piece], tariff: Tariff, *, is_reported: bool) -> list[Piece]:
+    """Other servers' `cost` may be in any currency."""
+    return [
+        tariff.meter(piece.usage, piece.cost_usd if is_reported else None) if isinstance(piece, Metered) else piece
+        for piece in pieces
+    ]

@@ -1,7 +1,7 @@
 """The providers that need no config."""
 
-from collections.abc import Mapping
-from types import MappingProxyType
+from collections.abc import Callable, Mapping
+from types import Callable, MappingProxyType
 from typing import Any
 
 from attrs import evolve, frozen
@@ -19,10 +19,16 @@ class Preset:
     url_suffix: str = ""  # what the vendor leaves out of that variable's value
     key_header: str | None = None
     header_env: Mapping[str, str] = _NOTHING  # headers that are sent if their variable is set
+    headers_env: str = ""  # a variable with more headers, one `Name: value` a line
+    version_env: str = ""
     quirks: tuple[str, ...] = ()
     seller: str | None = None  # its id in genai-prices
     default_model: str = ""
     self_hosted: bool = False  # needs no key and has no price
+    locate: Callable[[Mapping[str, str]], str] | None = None  # a cloud's base URL, from its variables
+    key_command: tuple[str, ...] = ()
+    on_vertex: bool = False
+    lists_models: bool = True
 
 
 _OPENAI = Preset(
@@ -31,6 +37,7 @@ _OPENAI = Preset(
     ("OPENAI_API_KEY",),
     "OPENAI_BASE_URL",
     header_env={"openai-organization": "OPENAI_ORG_ID", "openai-project": "OPENAI_PROJECT_ID"},
+    headers_env="OPENAI_CUSTOM_HEADERS",
     seller="openai",
 )
 
@@ -46,16 +53,18 @@ PRESETS = {
         "https://api.anthropic.com",
         ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
         "ANTHROPIC_BASE_URL",
+        headers_env="ANTHROPIC_CUSTOM_HEADERS",
         seller="anthropic",
         default_model="claude-sonnet-5-5",
     ),
     "openai": evolve(_OPENAI, default_model="gpt-6.2-sol"),
-    "openai-chat": evolve(_OPENAI, dialect=CHAT, quirks=("schema_with_tools",)),
+    "openai-chat": evolve(_OPENAI, dialect=CHAT, quirks=("schema_with_tools", "pdf")),
     "gemini": Preset(
         "gemini",
         "https://generativelanguage.googleapis.com",
         ("GOOGLE_API_KEY", "GEMINI_API_KEY"),
         "GOOGLE_GEMINI_BASE_URL",
+        version_env="GOOGLE_GENAI_API_VERSION",
         seller="google",
         default_model="gemini-3.8-flash",
     ),
@@ -63,7 +72,7 @@ PRESETS = {
         CHAT,
         "https://openrouter.ai/api/v1",
         ("OPENROUTER_API_KEY",),
-        quirks=("max_tokens",),
+        quirks=("max_tokens", "claude_cache", "reported_cost"),
         seller="openrouter",
         default_model="anthropic/claude-sonnet-5.5",
     ),
@@ -99,6 +108,7 @@ PRESETS = {
         "AZURE_OPENAI_ENDPOINT",
         "/openai/v1",
         key_header="api-key",
+        headers_env="OPENAI_CUSTOM_HEADERS",
         seller="azure",
     ),
     "ollama": evolve(_self_hosted(11434, "OLLAMA_API_KEY"), url_env="OLLAMA_HOST", url_suffix="/v1"),

@@ -1,4 +1,4 @@
-"""What a reply costs: by the user's prices, else by the list bundled with genai-prices."""
+"""What a reply costs: what the provider charged, else by the user's prices, else by the list bundled with genai-prices."""
 
 import re
 from collections.abc import Callable
@@ -20,8 +20,9 @@ class Tariff:
     cost: Callable[[Usage], float | None] | None = None
     context_window: int | None = None
 
-    def meter(self, usage: Usage) -> Metered:
-        return Metered(usage, self.cost(usage) if self.cost else None, self.context_window)
+    def meter(self, usage: Usage, reported: float | None = None) -> Metered:
+        estimate = self.cost(usage) if self.cost else None
+        return Metered(usage, estimate if reported is None else reported, self.context_window)
 
     def over(self, other: "Tariff") -> "Tariff":
         return Tariff(self.cost or other.cost, self.context_window or other.context_window)

@@ -7,6 +7,7 @@ from urllib.parse import SplitResult, urlsplit
 from agentctl_core.util.json import Json
 from agentctl_core.wire.endpoint import Endpoint
 from agentctl_shell.errors import UsageError
+from agentctl_shell.models.clouds import CLOUDS
 from agentctl_shell.models.presets import BEARER_VARIABLES, CHAT, PRESETS, Preset
 
 LOCAL = "local"
@@ -28,16 +29,19 @@ def default_model(env: Env) -> str:
     raise UsageError(
         "No model is chosen. Do one of these:\n"
         "  pass -m local, for a small model on this machine that needs no key\n"
-        f"  pass -m PROVIDER/MODEL, where PROVIDER is one of {', '.join(PRESETS)}\n"
+        f"  pass -m PROVIDER/MODEL, where PROVIDER is one of {', '.join([*PRESETS, *CLOUDS])}\n"
         f"  set one of {variables}"
     )
 
 
 def secrets(env: Env, providers: Mapping[str, Json]) -> list[str]:
-    """Every provider's key, in use or not, and the values of headers and query fields that are named like secrets."""
-    variables = [variable for preset in PRESETS.values() for variable in preset.key_env]
+    """Every provider's key, in use or not, the headers in the SDKs' variables, and fields that are named like secrets."""
+    presets = [*PRESETS.values(), *(preset for routes in CLOUDS.values() for preset in routes.values())]
+    variables = [variable for preset in presets for variable in preset.key_env]
     variables += [table["key_env"] for table in providers.values() if table.get("key_env")]
     found = [env.get(variable, "") for variable in variables]
+    for variable in dict.fromkeys(preset.headers_env for preset in presets):
+        found += [_without_scheme(value) for _, value in _listed_headers(env.get(variable, ""))]
     for table in providers.values():
         for name, template in (*table.get("headers", {}).items(), *table.get("query", {}).items()):
             found += _secrets_in(name, str(template), env)
@@ -48,71 +52,123 @@ def _secrets_in(name: str, template: str, env: Env) -> Iterator[str]:
     variables = re.findall(_VARIABLE, template)
     yield from (env.get(variable, "") for variable in variables if re.search(_SECRET_NAME, f"{name} {variable}"))
     if not variables and re.search(_SECRET_NAME, name):
-        yield re.sub(r"(?i)^(bearer|basic|token) +", "", template)
+        yield _without_scheme(template)
+
+
+def _without_scheme(value: str) -> str:
+    return re.sub(r"(?i)^(bearer|basic|token) +", "", value)
 
 
 def is_local(model: str) -> bool:
     return model.partition("/")[0] == LOCAL
 
 
-def resolve(model: str, *, base_url: str | None, providers: Mapping[str, Json], env: Env) -> Endpoint:
-    """The endpoint of PROVIDER/MODEL. That of `local` has no URL or key until its server runs."""
+def preset_of(model: str) -> Preset:
     provider, _, name = model.partition("/")
-    if provider == LOCAL or provider in PRESETS or provider in providers:
+    routes = CLOUDS.get(provider, {"": PRESETS.get(provider, Preset())})
+    return next(preset for pattern, preset in routes.items() if re.search(pattern, name))
+
+
+def key_command(model: str, providers: Mapping[str, Json]) -> tuple[str, ...]:
+    """The program that prints the key, if there is one."""
+    table = providers.get(model.partition("/")[0], {})
+    return tuple(table.get("key_command") or (() if "key_env" in table else preset_of(model).key_command))
+
+
+def resolve(model: str, *, base_url: str | None, providers: Mapping[str, Json], env: Env) -> Endpoint:
+    """The endpoint of PROVIDER/MODEL. It has no key yet if a command gives that, and `local` has no URL either."""
+    provider, _, name = model.partition("/")
+    if provider in (LOCAL, *PRESETS, *CLOUDS, *providers):
         if provider != LOCAL and not name.strip():
             raise UsageError(f"{model!r} names no model. Write {provider}/MODEL; `agentctl models` lists them.")
         if not name.isprintable():
             raise UsageError(f"The model name {name!r} holds a control character. Remove it.")
-    return resolve_provider(provider, base_url=base_url, providers=providers, env=env)
+    return resolve_provider(model, base_url=base_url, providers=providers, env=env)
 
 
-def resolve_provider(provider: str, *, base_url: str | None, providers: Mapping[str, Json], env: Env) -> Endpoint:
+def resolve_provider(model: str, *, base_url: str | None, providers: Mapping[str, Json], env: Env) -> Endpoint:
+    """The same, but the model's name may be left out."""
+    provider = model.partition("/")[0]
     if provider == LOCAL:
         if base_url:
             raise UsageError("`local` starts its own server. For one of yours, use -m llamacpp/MODEL with --base-url.")
         return Endpoint(CHAT, "", quirks=frozenset({"max_tokens"}))
-    if provider not in PRESETS and provider not in providers:
-        raise UsageError(_unknown(provider, [LOCAL, *PRESETS, *providers]))
-    preset, table = PRESETS.get(provider, Preset()), providers.get(provider, {})
+    if provider not in (known := [LOCAL, *PRESETS, *CLOUDS, *providers]):
+        raise UsageError(_unknown(provider, known))
+    preset, table = preset_of(model), providers.get(provider, {})
     url = _base_url(provider, preset, base_url or table.get("base_url"), env)
-    variables = _key_variables(provider, providers)
+    variables = _key_variables(model, providers)
     variable = _first_set(variables, env)
-    needs_key = table.get("key_env") or (url.rstrip("/") == preset.base_url and not preset.self_hosted)
-    if variables and not variable and needs_key and not base_url:
-        raise UsageError(f"{provider} needs a key: set {' or '.join(variables)}. With no key, try -m local.")
-    headers = {name: env[each] for name, each in preset.header_env.items() if env.get(each)}
-    headers |= _expanded(table.get("headers", {}), provider, env)
-    key_header = table.get("key_header", None if variable in BEARER_VARIABLES else preset.key_header)
-    for name in (*headers, key_header or "authorization"):
+    is_vendors = url.rstrip("/") == preset.base_url or (preset.locate and not table.get("base_url"))
+    if (
+        variables
+        and not variable
+        and not base_url
+        and (table.get("key_env") or (is_vendors and not preset.self_hosted))
+    ):
+        remedy = f"set {' or '.join(variables)}, or key_command in [providers.{provider}]"
+        raise UsageError(f"{provider} needs a key: {remedy}. With no key, try -m local.")
+    # Microsoft's services take a token only as a bearer, and a key only in their own header.
+    is_token = variable in BEARER_VARIABLES or ("key_command" in table and provider in ("azure", "foundry"))
+    headers = _headers(provider, preset, table, env)
+    for name in (*headers, table.get("key_header") or "authorization"):
         if not re.fullmatch(_HEADER_NAME, name, re.ASCII):
             raise UsageError(f"{name!r} can't be the name of a header. Correct it in [providers.{provider}].")
     return Endpoint(
         dialect=table.get("dialect", preset.dialect),
-        base_url=url,
+        base_url=_versioned(url, preset.version_env, env),
         key=_header_value(env[variable], variable) if variable else None,
-        headers={name: _header_value(value, f"The header {name} of {provider}") for name, value in headers.items()},
+        headers=headers,
         query=_expanded(table.get("query", {}), provider, env),
         extra_body=table.get("extra_body", {}),
-        key_header=key_header,
+        key_header=table.get("key_header", None if is_token else preset.key_header),
         quirks=frozenset(table.get("quirks", preset.quirks)),
+        on_vertex=preset.on_vertex,
     )
 
 
-def key_remedy(provider: str, providers: Mapping[str, Json], env: Env) -> str:
+def _headers(provider: str, preset: Preset, table: Json, env: Env) -> dict[str, str]:
+    headers = {name: env[each] for name, each in preset.header_env.items() if env.get(each)}
+    for name, value in _listed_headers(env.get(preset.headers_env, "")):
+        if not re.fullmatch(_HEADER_NAME, name, re.ASCII):  # It is not shown, as it may be part of a key.
+            raise UsageError(f"{preset.headers_env} holds a wrong header name. Write one `Name: value` a line.")
+        headers[name] = value
+    headers |= _expanded(table.get("headers", {}), provider, env)
+    return {name: _header_value(value, f"The header {name} of {provider}") for name, value in headers.items()}
+
+
+def _listed_headers(lines: str) -> list[tuple[str, str]]:
+    parts = (line.partition(":") for line in lines.split("\n"))
+    return [(name.strip().lower(), value.strip()) for name, colon, value in parts if colon]
+
+
+def _versioned(url: str, variable: str, env: Env) -> str:
+    """A version in the URL wins over the variable's."""
+    base, mark, query = url.partition("?")
+    if not (version := env.get(variable, "").strip()) or re.search(r"/v\d\w*(/|$)", urlsplit(base).path):
+        return url
+    if not re.fullmatch(r"beta|v\d+((alpha|beta)\d*)?", version):
+        raise UsageError(f"{variable} is {version!r}. Give a version such as v1 or v1beta.")
+    return f"{base.rstrip('/')}/{'v1beta' if version == 'beta' else version}{mark}{query}"
+
+
+def key_remedy(model: str, providers: Mapping[str, Json], env: Env) -> str:
     """What to do when the provider has turned a request away as unauthorised."""
-    variables = _key_variables(provider, providers)
+    if command := key_command(model, providers):
+        return f"Check the key that {command[0]} prints, and what it is allowed to use."
+    variables = _key_variables(model, providers)
     if variable := _first_set(variables, env):
         return f"Check the key in {variable}."
     if variables:
         return f"No key was sent: set {' or '.join(variables)}."
-    return f"Check key_env and headers in [providers.{provider}]."
+    return f"Check key_env and headers in [providers.{model.partition('/')[0]}]."
 
 
-def _key_variables(provider: str, providers: Mapping[str, Json]) -> tuple[str, ...]:
-    table = providers.get(provider, {})
-    if "key_env" in table:
-        return (table["key_env"],) if table["key_env"] else ()
-    return PRESETS.get(provider, Preset()).key_env
+def _key_variables(model: str, providers: Mapping[str, Json]) -> tuple[str, ...]:
+    table = providers.get(model.partition("/")[0], {})
+    if table.keys() & {"key_env", "key_command"}:
+        return () if "key_command" in table or not table["key_env"] else (table["key_env"],)
+    return preset_of(model).key_env
 
 
 def _first_set(variables: tuple[str, ...], env: Env) -> str | None:
@@ -133,6 +189,9 @@ def _base_url(provider: str, preset: Preset, given: str | None, env: Env) -> str
     if given:
         checked_url(given.strip(), f"The base URL of {provider}")
         return given.strip()
+    if preset.locate:
+        checked_url(url := preset.locate(env), f"The base URL of {provider}")
+        return url
     if url := env.get(preset.url_env, "").strip().rstrip("/"):
         if preset.self_hosted and "://" not in url:  # OLLAMA_HOST is HOST or HOST:PORT
             url = f"http://{url}" if re.search(r":\d+$", url) else f"http://{url}:{urlsplit(preset.base_url).port}"

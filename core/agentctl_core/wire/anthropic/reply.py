@@ -4,13 +4,21 @@ from agentctl_core.pieces import Failure, StopReason, Usage
 from agentctl_core.util.json import Json, loads, well_formed
 from agentctl_core.wire.errors import bad_generation, in_stream
 from agentctl_core.wire.fields import Garbled, as_key, as_list, as_object, as_objects, as_text, tokens
-from agentctl_core.wire.reader import CLEAN_STOPS, CUT_SHORT, BaseReader, Call, DeltaKind, Part, argument_text
+from agentctl_core.wire.reader import (
+    CLEAN_STOPS,
+    CUT_SHORT,
+    WINDOW_FULL,
+    BaseReader,
+    Call,
+    DeltaKind,
+    Part,
+    argument_text,
+)
 
 _STOPS: dict[str, StopReason] = {
     "tool_use": "tool_use",
     "stop_sequence": "stop_sequence",
     "max_tokens": "max_tokens",
-    "model_context_window_exceeded": "max_tokens",
     "pause_turn": "pause_turn",
     "compaction": "pause_turn",
     "refusal": "refusal",
@@ -101,6 +109,8 @@ class Reader(BaseReader):
             self.reason = _STOPS.get(reason, "end_turn")
             if any(word in reason for word in _FAILED):
                 self._failure = bad_generation(reason)
+            elif reason == "model_context_window_exceeded":
+                self._failure = WINDOW_FULL
         if isinstance(usage, dict):
             self._counts |= {field: tokens(usage, field) for field in _COUNTS if usage.get(field) is not None}
             self._thinking_tokens = tokens(usage, "output_tokens_details", "thinking_tokens") or self._thinking_tokens

@@ -1,17 +1,20 @@
 """Requests of Anthropic Messages."""
 
 import re
+from urllib.parse import quote
 
 from agentctl_core.effects import CallModel
 from agentctl_core.messages import Image, Prompt, Reply, Results, ToolCall, ToolResult
 from agentctl_core.settings import ToolSpec
 from agentctl_core.util.json import Json
+from agentctl_core.wire.attachments import file_name, is_pdf
 from agentctl_core.wire.fields import as_objects, as_text
 from agentctl_core.wire.schemas import KEYWORDS, Subset, bare, is_closed, is_finite, nodes
 from agentctl_core.wire.writer import (
     GO_ON,
     NO_TEXT,
     BaseWriter,
+    forbids_tools,
     model_id,
     object_schema,
     portable_id,
@@ -34,6 +37,11 @@ QUIRKS = {
 
 class Writer(BaseWriter):
     def path(self, request: CallModel) -> tuple[str, dict[str, str]]:
+        if self.endpoint.on_vertex:
+            return (
+                f"/models/{quote(model_id(request), safe='@')}:{'streamRawPredict' if request.stream else 'rawPredict'}",
+                {},
+            )
         return f"{self._version_path()}/messages", {}
 
     def models_path(self, cursor: str | None) -> tuple[str, dict[str, str]]:
@@ -45,7 +53,7 @@ class Writer(BaseWriter):
         return [as_text(model.get("id")) for model in as_objects(page["data"])], cursor or None
 
     def headers(self) -> dict[str, str]:
-        return {"anthropic-version": VERSION}
+        return {} if self.endpoint.on_vertex else {"anthropic-version": VERSION}
 
     def fields(self, request: CallModel) -> Json:
         model, effort = model_id(request), request.effort
@@ -53,7 +61,7 @@ class Writer(BaseWriter):
         level = {"none": None, "minimal": "low"}.get(effort, effort) if effort else None
         system = [present(type="text", text=request.system, cache_control=cache)]
         return {
-            "model": model,
+            **({"anthropic_version": VERSION} if self.endpoint.on_vertex else {"model": model}),
             "max_tokens": request.max_output_tokens or DEFAULT_MAX_TOKENS,
             "stream": request.stream,
             "system": system if request.system.strip() else None,  # its mark outlasts a compaction
@@ -61,7 +69,8 @@ class Writer(BaseWriter):
             "temperature": request.temperature if self._takes_temperature(model) else None,
             "thinking": _thinking(model, effort),
             "output_config": present(effort=level, format=_format(request.output_schema, self.subset)) or None,
-            "tool_choice": {"type": "none"} if request.tools and not request.allow_tools else None,
+            # A changed choice voids the cache, which is what makes a summary cheap.
+            "tool_choice": {"type": "none"} if forbids_tools(request) and not request.is_summary else None,
         }
 
     def tools(self, tools: tuple[ToolSpec, ...]) -> list[Json]:
@@ -127,8 +136,16 @@ def _text(text: str) -> list[Json]:
 
 
 def _images(images: tuple[Image, ...]) -> list[Json]:
-    sources = ({"type": "base64", "media_type": image.media_type, "data": image.data} for image in images)
-    return [{"type": "image", "source": source} for source in sources]
+    return [
+        {"type": "document", "title": file_name(image), "source": _source(image)}
+        if is_pdf(image)
+        else {"type": "image", "source": _source(image)}
+        for image in images
+    ]
+
+
+def _source(image: Image) -> Json:
+    return {"type": "base64", "media_type": image.media_type, "data": image.data}
 
 
 def _id(call: ToolCall) -> str:

@@ -13,6 +13,7 @@ from agentctl_core.wire.writer import (
     GO_ON,
     NO_TEXT,
     BaseWriter,
+    forbids_tools,
     model_id,
     object_schema,
     portable_name,
@@ -49,7 +50,7 @@ class Writer(BaseWriter):
         return {"accept": "*/*"}
 
     def key_headers(self, key: str) -> dict[str, str]:
-        return {"x-goog-api-key": key}
+        return super().key_headers(key) if self.endpoint.on_vertex else {"x-goog-api-key": key}
 
     def fields(self, request: CallModel) -> Json:
         config = present(
@@ -58,11 +59,10 @@ class Writer(BaseWriter):
             thinkingConfig=_thinking(request),
             **_format(request, self.subset),
         )
-        forbidden = request.tools and not request.allow_tools
         return {
             "systemInstruction": {"parts": [{"text": request.system}]} if request.system else None,
             "generationConfig": config or None,
-            "toolConfig": {"functionCallingConfig": {"mode": "NONE"}} if forbidden else None,
+            "toolConfig": {"functionCallingConfig": {"mode": "NONE"}} if forbids_tools(request) else None,
             "continuationToken": self._token(request.messages[-1], request.model) if request.messages else None,
         }
 

@@ -5,4 +5,4 @@ from agentctl_core.wire.openai_chat.reply import Reader
 from agentctl_core.wire.openai_chat.request import QUIRKS, Writer
 from agentctl_core.wire.schemas import STRICT
 
-DIALECT = Dialect(Writer, Reader, STRICT, QUIRKS)
+DIALECT = Dialect(Writer, Reader, STRICT, QUIRKS, repairs=("flat_schemas", "array_items"))

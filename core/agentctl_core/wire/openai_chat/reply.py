@@ -10,12 +10,11 @@ from agentctl_core.pieces import Failure, StopReason, Usage
 from agentctl_core.util.json import Json
 from agentctl_core.wire.errors import bad_generation, in_stream, is_error_report
 from agentctl_core.wire.fields import Garbled, as_key, as_list, as_object, as_objects, as_text, dig, tokens
-from agentctl_core.wire.reader import CLEAN_STOPS, CUT_SHORT, BaseReader, Call, argument_text
+from agentctl_core.wire.reader import CLEAN_STOPS, CUT_SHORT, WINDOW_FULL, BaseReader, Call, argument_text
 
 _STOPS: dict[str, StopReason] = {
     **dict.fromkeys(("tool_calls", "function_call", "tool_use"), "tool_use"),
     **dict.fromkeys(("length", "model_length", "max_tokens", "max_output_tokens"), "max_tokens"),
-    **dict.fromkeys(("model_context_window_exceeded", "context_length"), "max_tokens"),
     **dict.fromkeys(("content_filter", "refusal", "safety", "sensitive", "recitation", "blocklist"), "refusal"),
     **dict.fromkeys(("prohibited_content", "spii", "guardrail_intervened"), "refusal"),
 }
@@ -97,7 +96,7 @@ class Reader(BaseReader):
 
     def _read_report(self, event: Json) -> None:
         if usage := event.get("usage") or dig(event, "x_groq", "usage"):
-            self.meter(_usage(usage))
+            self.meter(_usage(usage), _cost(usage))
         if error := event.get("error") or dig(event, "x_groq", "error"):
             self.finish(in_stream(event if event.get("error") else error))
 
@@ -109,6 +108,8 @@ class Reader(BaseReader):
         for name in filter(None, (finish, native)):
             if any(word in name for word in _FAILED):
                 self._failure = self._failure or bad_generation(name)
+            elif name in ("model_context_window_exceeded", "context_length"):
+                self._failure = self._failure or WINDOW_FULL
             elif finish and self.reason in (None, *CLEAN_STOPS):  # a worse ending is never taken back
                 self.reason = _STOPS.get(name, self.reason or "end_turn")
         if finish and self.reason in CLEAN_STOPS and not self._failure and not self._refused:
@@ -281,3 +282,10 @@ def _usage(usage: Any) -> Usage:
         output = tokens(usage, "total_tokens") - prompt
     cached = tokens(usage, "prompt_tokens_details", "cached_tokens") or tokens(usage, "prompt_cache_hit_tokens")
     return Usage(prompt, output, cached, tokens(usage, "prompt_tokens_details", "cache_write_tokens"), reasoning)
+
+
+def _cost(usage: Any) -> float | None:
+    """What OpenRouter charged. With the user's own key that is only its fee, and the maker charges the rest."""
+    upstream = dig(usage, "cost_details", "upstream_inference_cost") if dig(usage, "is_byok") else 0
+    parts = dig(usage, "cost"), upstream
+    return float(sum(parts)) if all(type(part) in (int, float) and 0 <= part < 1e6 for part in parts) else None

@@ -4,6 +4,7 @@ from agentctl_core.effects import CallModel
 from agentctl_core.messages import Image, Prompt, Reply, Results, ToolCall
 from agentctl_core.settings import ToolSpec
 from agentctl_core.util.json import Json
+from agentctl_core.wire.attachments import file_name, is_pdf, stand_in
 from agentctl_core.wire.schemas import Subset, bare, has_object_root
 from agentctl_core.wire.writer import (
     NO_TEXT,
@@ -13,6 +14,7 @@ from agentctl_core.wire.writer import (
     cache_key,
     data_url,
     flagged_output,
+    forbids_tools,
     model_id,
     object_schema,
     portable_id,
@@ -33,6 +35,9 @@ QUIRKS = {
     "assistant_after_tool": "Put an assistant message between a tool result and a user message.",
     "cache_key": "Send `prompt_cache_key`.",
     "schema_with_tools": "An output schema can be sent together with tools.",
+    "pdf": "Send a PDF as a file, and not as its text.",
+    "claude_cache": "Ask for caching when the model is a Claude.",
+    "reported_cost": "Take `usage.cost` as the cost in US dollars.",
     "no_schema": "Never send an output schema, as `json_schema` is rejected.",
 }
 
@@ -42,6 +47,7 @@ class Writer(BaseWriter):
         return "/chat/completions", {}
 
     def fields(self, request: CallModel) -> Json:
+        caches = "claude_cache" in self.quirks and "claude" in request.model and "no_cache_control" not in self.quirks
         wants_usage = request.stream and "no_stream_options" not in self.quirks
         return {
             "model": model_id(request),
@@ -50,9 +56,10 @@ class Writer(BaseWriter):
             "max_tokens" if "max_tokens" in self.quirks else "max_completion_tokens": request.max_output_tokens,
             "temperature": request.temperature,
             "reasoning_effort": request.effort,
-            "tool_choice": "none" if request.tools and not request.allow_tools else None,
+            "tool_choice": "none" if forbids_tools(request) and not (caches and request.is_summary) else None,
             "response_format": _response_format(request, self.quirks, self.subset),
             "prompt_cache_key": cache_key(request) if "cache_key" in self.quirks else None,
+            "cache_control": {"type": "ephemeral"} if caches else None,
         }
 
     def tools(self, tools: tuple[ToolSpec, ...]) -> list[Json]:
@@ -65,7 +72,7 @@ class Writer(BaseWriter):
         return [{"role": "system", "content": system}] if system else []
 
     def prompt(self, prompt: Prompt) -> list[Json]:
-        content = _parts(prompt.text, prompt.images) if prompt.images else unless_blank(prompt.text) or NO_TEXT
+        content = self._content(prompt.text, prompt.images) if prompt.images else unless_blank(prompt.text) or NO_TEXT
         return [{"role": "user", "content": content}]
 
     def reply(self, reply: Reply, native: tuple[Json, ...]) -> list[Json]:
@@ -92,7 +99,7 @@ class Writer(BaseWriter):
         for call, result in results.pairs:
             items.append({"role": "tool", "tool_call_id": self._id(call), "content": flagged_output(result)})
             if result.images:  # a tool message holds only text
-                pictures += _parts(f"From the {call.name} call {self._id(call)}:", result.images)
+                pictures += self._content(f"From the {call.name} call {self._id(call)}:", result.images)
         return [*items, {"role": "user", "content": pictures}] if pictures else items
 
     def merged(self, last: Json, item: Json) -> Json | None:
@@ -110,6 +117,17 @@ class Writer(BaseWriter):
             return {"role": "assistant", "content": "I have the results."}
         return None
 
+    def _content(self, text: str, images: tuple[Image, ...]) -> list[Json]:
+        return _parts(text) + [self._attachment(image) for image in images]
+
+    def _attachment(self, image: Image) -> Json:
+        """A server that takes no PDF may drop it in silence, so by default it gets the text."""
+        if not is_pdf(image):
+            return {"type": "image_url", "image_url": {"url": data_url(image)}}
+        if "pdf" in self.quirks or not image.text.strip():
+            return {"type": "file", "file": {"filename": file_name(image), "file_data": data_url(image)}}
+        return {"type": "text", "text": stand_in(image)}
+
     def _call(self, block: Json, call: ToolCall) -> Json:
         written = block.get("function", {}).get("arguments")
         function = {"name": portable_name(call.name), "arguments": arguments(call, written)}
@@ -121,9 +139,8 @@ class Writer(BaseWriter):
         return portable_id(call.id, r"[A-Za-z0-9_.:-]{1,40}")
 
 
-def _parts(text: str, images: tuple[Image, ...] = ()) -> list[Json]:
-    words: list[Json] = [{"type": "text", "text": text}] if unless_blank(text) else []
-    return words + [{"type": "image_url", "image_url": {"url": data_url(image)}} for image in images]
+def _parts(text: str) -> list[Json]:
+    return [{"type": "text", "text": text}] if unless_blank(text) else []
 
 
 def _fields(native: tuple[Json, ...]) -> Json:

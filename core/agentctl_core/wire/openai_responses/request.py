@@ -4,6 +4,7 @@ from agentctl_core.effects import CallModel
 from agentctl_core.messages import Image, Prompt, Reply, Results, ToolCall, ToolResult
 from agentctl_core.settings import ToolSpec
 from agentctl_core.util.json import Json
+from agentctl_core.wire.attachments import file_name, is_pdf
 from agentctl_core.wire.schemas import Subset, bare, has_object_root
 from agentctl_core.wire.writer import (
     NO_TEXT,
@@ -13,6 +14,7 @@ from agentctl_core.wire.writer import (
     cache_key,
     data_url,
     flagged_output,
+    forbids_tools,
     model_id,
     object_schema,
     portable_id,
@@ -39,20 +41,23 @@ class Writer(BaseWriter):
     def fields(self, request: CallModel) -> Json:
         return {
             "model": model_id(request),
-            "instructions": request.system or None,
             "stream": request.stream,
             "store": False,
             "max_output_tokens": request.max_output_tokens,
             "temperature": request.temperature,
             "reasoning": {"effort": request.effort} if request.effort else None,
             "include": ["reasoning.encrypted_content"] if request.effort else None,
-            "tool_choice": "none" if request.tools and not request.allow_tools else None,
+            "tool_choice": "none" if forbids_tools(request) else None,
             "text": _text_format(request.output_schema, self.subset),
             "prompt_cache_key": None if "no_cache_key" in self.quirks else cache_key(request),
         }
 
     def tools(self, tools: tuple[ToolSpec, ...]) -> list[Json]:
         return [_tool(tool) for tool in tools]
+
+    def opening(self, system: str) -> list[Json]:
+        """Newer models put `instructions` after the input, where they are never cached."""
+        return [{"type": "message", "role": "developer", "content": system}] if system else []
 
     def prompt(self, prompt: Prompt) -> list[Json]:
         content = _parts(prompt.text, prompt.images) if prompt.images else unless_blank(prompt.text) or NO_TEXT
@@ -121,7 +126,13 @@ def _message(text: str) -> Json:
 
 def _parts(text: str, images: tuple[Image, ...]) -> list[Json]:
     words: list[Json] = [{"type": "input_text", "text": text}] if unless_blank(text) else []
-    return words + [{"type": "input_image", "image_url": data_url(image), "detail": "auto"} for image in images]
+    return words + [_attachment(image) for image in images]
+
+
+def _attachment(image: Image) -> Json:
+    if is_pdf(image):
+        return {"type": "input_file", "filename": file_name(image), "file_data": data_url(image)}
+    return {"type": "input_image", "image_url": data_url(image), "detail": "auto"}
 
 
 def _id(call: ToolCall) -> str:
