@@ -8,13 +8,14 @@ from agentctl_core.util.json import Json, strict_loads
 from agentctl_core.wire import limits
 from agentctl_core.wire.dialect import load
 from agentctl_core.wire.errors import excerpt, in_stream, is_error_report
-from agentctl_core.wire.fields import Garbled, Oversized, as_objects
+from agentctl_core.wire.fields import Garbled, Oversized, as_objects, dig
 from agentctl_core.wire.sse import BOM, Event, Framer
 
 _KEEP_ALIVES = ("ping", "keepalive", "keep-alive", "keep_alive", "heartbeat")
 _KEEP_ALIVE_BYTES = frozenset(word.encode() for word in _KEEP_ALIVES)
 _SPECIAL = _KEEP_ALIVE_BYTES | {b"error"}
 _LEADING = b" \t\r\n" + BOM
+_NAMING_EVENTS = 3  # Azure's first chunk has an empty id.
 _SHOWN = 200  # characters of what could not be read
 _KEPT = 4 * _SHOWN + 1  # bytes that hold more than that many characters
 
@@ -26,6 +27,7 @@ class Decoder:
     """
 
     def __init__(self, dialect: str, original_names: Mapping[str, Mapping[str, str]] | None = None) -> None:
+        self.names = {"id": "", "model": ""}  # what the provider calls this reply, and the model that gave it
         self._events = 0  # so far, keep-alives aside
         self._reader = load(dialect).reader()
         self._reader.original_names = original_names or {}
@@ -115,6 +117,7 @@ class Decoder:
                 return
             if self._reader.recognises(each):
                 self._is_recognised = True
+                self._read_names(each)
                 self._reader.read_body(each)
             elif is_error_report(each):
                 self._reader.finish(in_stream(each))
@@ -152,8 +155,16 @@ class Decoder:
 
     def _read_event(self, event: Json, name: bytes) -> None:
         self._events += 1
+        if self._events <= _NAMING_EVENTS:
+            self._read_names(event)
         self._is_recognised = self._is_recognised or self._reader.recognises(event, name)
         self._reader.read_event(event, name)
+
+    def _read_names(self, event: Json) -> None:
+        envelope = event.get(self._reader.ENVELOPE, event)
+        for name, field in zip(self.names, self._reader.ID_FIELDS, strict=True):
+            if isinstance(value := dig(envelope, field), str) and value:
+                self.names[name] = excerpt(value, _SHOWN)
 
     def _read_loose(self, name: bytes, data: bytes, cut: bool) -> None:
         """Read event data that is not one strict JSON value."""

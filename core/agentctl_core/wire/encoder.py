@@ -1,6 +1,6 @@
 """From a `CallModel` to an HTTP request."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import compress, count
 from operator import is_not, ne
 from typing import Any
@@ -149,6 +149,12 @@ class _History:
 def models_request(endpoint: Endpoint, cursor: str | None = None) -> HttpRequest:
     writer = _writer(endpoint)
     return HttpRequest("GET", _url(endpoint, *writer.models_path(cursor)), _headers(writer, {}), b"")
+
+
+def embeddings_request(endpoint: Endpoint, model: str, texts: Sequence[str]) -> HttpRequest:
+    """Only OpenAI's dialects have this route."""
+    headers = _headers(_writer(endpoint), {"content-type": "application/json"})
+    return HttpRequest("POST", _url(endpoint, "/embeddings", {}), headers, dumps({"model": model, "input": [*texts]}))
 
 
 def parse_models(dialect: str, body: bytes) -> tuple[list[str], str | None]:

@@ -6,21 +6,6 @@ from typing import Any
 
 from attrs import frozen
 
-QUIRKS = {
-    "max_tokens": "Chat: send the output limit as `max_tokens`, not `max_completion_tokens`.",
-    "short_ids": "Chat: call ids must be exactly nine letters or digits.",
-    "no_stream_options": "Chat: leave out `stream_options`.",
-    "echo_reasoning": "Chat: every assistant message carries `reasoning_content`, even if empty.",
-    "no_reasoning_echo": "Chat: send no reasoning fields back, as unknown message fields are rejected.",
-    "assistant_after_tool": "Chat: put an assistant message between a tool result and a user message.",
-    "cache_key": "Chat: send `prompt_cache_key`.",
-    "schema_with_tools": "Chat: an output schema can be sent together with tools.",
-    "no_schema": "Chat: never send an output schema, as `json_schema` is rejected.",
-    "no_cache_key": "Responses: leave out `prompt_cache_key`.",
-    "no_item_ids": "Responses: send output items back without their `id`.",
-    "no_cache_control": "Anthropic: leave out `cache_control`.",
-}
-
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
 
 

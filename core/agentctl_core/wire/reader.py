@@ -101,6 +101,8 @@ class BaseReader:
 
     EVENT_NAMES: tuple[bytes, ...] = ()  # the prefixes of the dialect's SSE event names
     FIELDS: tuple[str, ...] = ()  # a plain reply has one of these, and so has an event without a name
+    ENVELOPE = ""  # the field of an early event that holds the reply's id and model, if the event itself does not
+    ID_FIELDS = ("id", "model")
 
     def __init__(self) -> None:
         self.pieces: list[Piece] = []

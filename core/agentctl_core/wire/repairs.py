@@ -112,20 +112,20 @@ REPAIRS = {
     "shed_attachments": Repair(TOO_MANY_BYTES, _older_half, message=_without_listed),
     "drop_images": Repair(
         r"(could not|unable to|failed to) (process|decode|load) (input |the )?image|not represent a valid image"
-        r"|invalid image|image (data )?is not valid|image (dimensions )?exceeds?|too many images|uploaded an unsupported image"
-        r"|image does not match the provided media type",
+        r"|invalid image|image (data )?is not valid|image (dimensions )?exceeds?|too many images"
+        r"|uploaded an unsupported image|image does not match the provided media type",
         _newest(lambda image: not is_pdf(image)),
         message=_without_listed,
     ),
     "no_images": Repair(
-        _unknown(r"image|vision") + r"|support image input|not a multimodal model|image_url is only supported",
+        _unknown(r"image|\bvision") + r"|support image input|not a multimodal model|image_url is only supported",
         message=lambda message, _: attachments.without(message, lambda _, image: not is_pdf(image)),
     ),
     "no_pdfs": Repair(
         _unknown(r"\b(input_)?file\b|document|pdf") + r"|content.{0,30}type|invalid value: 'file'|support file input",
         message=lambda message, _: attachments.without(message, lambda _, image: is_pdf(image)),
     ),
-    "pdf_as_text": Repair(r"pdf|document|file", _newest(is_pdf), message=_without_listed),
+    "pdf_as_text": Repair(r"pdf|\bdocument|\bfile", _newest(is_pdf), message=_without_listed),
     "drop_reasoning": Repair(
         r"invalid `?signature|bound to a different conversation|encrypted.content|thought.signature"
         r"|thinking.{0,60}cannot be modified|item.{0,60}'rs_|required '?reasoning'? item",

@@ -40,7 +40,7 @@ class BadSetting(httpx.TransportError):
 class Network:
     def __init__(self, env: Mapping[str, str]) -> None:
         self._env = env
-        self._tls = functools.cache(lambda: _tls_context(env))
+        self._tls = functools.cache(lambda: tls_context(env))
         self._direct = DirectTransport(self._tls)
         self._proxied: dict[str, httpx.AsyncBaseTransport] = {}
         self._route = functools.lru_cache(maxsize=64)(self._find_route)
@@ -53,12 +53,17 @@ class Network:
             raise httpx.LocalProtocolError(str(error)) from error
         return url, proxy
 
-    async def send(self, request: HttpRequest) -> httpx.Response:
-        """The response, with its body unread. Raises httpx.RequestError."""
+    async def send(self, request: HttpRequest, *, address: str | None = None) -> httpx.Response:
+        """The response, with its body unread. Raises httpx.RequestError.
+
+        A direct connection goes to `address`, if given, in place of what the URL's host resolves to.
+        """
         url, proxy = self._route(request.url)
         headers = {"user-agent": "agentctl", "accept-encoding": "gzip"}
         headers.update((name.lower(), value) for name, value in dict(request.headers).items())
-        outgoing = httpx.Request(request.method, url, headers=headers, content=request.body or None)
+        outgoing = httpx.Request(
+            request.method, url, headers=headers, content=request.body or None, extensions={"address": address}
+        )
         if not proxy:
             return await self._direct.handle_async_request(outgoing)
         if proxy not in self._proxied:
@@ -156,7 +161,7 @@ async def read_at_most(body: Body, limit: int, into: bytearray) -> None:
             return
 
 
-def _tls_context(env: Mapping[str, str]) -> ssl.SSLContext:
+def tls_context(env: Mapping[str, str]) -> ssl.SSLContext:
     variable = next((name for name in CA_FILE_VARIABLES if env.get(name)), None)
     file, folder = env[variable] if variable else None, env.get("SSL_CERT_DIR") or None
     if not file and not folder:

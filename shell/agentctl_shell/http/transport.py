@@ -11,7 +11,7 @@ import ssl
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
-from typing import cast
+from typing import Any, cast
 
 import httptools
 import httpx
@@ -25,7 +25,7 @@ MAX_IDLE_CONNECTIONS = 32  # for each origin
 MAX_HEAD_BYTES = 256 * 1024
 MAX_UNREAD_BYTES = 256 * 1024  # beyond this the socket is left unread, and the server waits
 
-_Origin = tuple[str, str, int]  # scheme, host, port
+_Origin = tuple[str, str, int, str]  # scheme, host, port, and the name or address to connect to
 
 
 def keep_alive(connection: socket.socket) -> None:
@@ -206,7 +206,8 @@ class DirectTransport(httpx.AsyncBaseTransport):
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         url, message = request.url, _serialise(request)
-        origin = (url.scheme, url.raw_host.decode(), url.port or (443 if url.scheme == "https" else 80))
+        host, port = url.raw_host.decode(), url.port or (443 if url.scheme == "https" else 80)
+        origin = (url.scheme, host, port, request.extensions.get("address") or host)
         if connection := self._take_idle(origin):
             exchange, sent = connection.send(message), time.monotonic()
             try:
@@ -226,16 +227,20 @@ class DirectTransport(httpx.AsyncBaseTransport):
         return None
 
     async def _connect(self, origin: _Origin) -> _Connection:
-        scheme, host, port = origin
+        scheme, host, port, address = origin
+        loop = asyncio.get_running_loop()
+        can_race = isinstance(loop, asyncio.BaseEventLoop) and not address.replace(".", "").isdigit()  # uvloop can't.
+        racing: dict[str, Any] = {"happy_eyeballs_delay": 0.25} if can_race else {}
         tls = self._tls() if scheme == "https" else None
         try:
             async with awake_timeout(CONNECT_SECONDS):
-                _, connection = await asyncio.get_running_loop().create_connection(
+                _, connection = await loop.create_connection(
                     lambda: _Connection(self._idle[origin], self._connections),
-                    host,
+                    address,
                     port,
                     ssl=tls,
-                    happy_eyeballs_delay=None if host.replace(".", "").isdigit() else 0.25,
+                    server_hostname=host if tls else None,
+                    **racing,
                 )
         except TimeoutError as error:
             raise httpx.ConnectTimeout(f"no connection within {CONNECT_SECONDS:g} s") from error

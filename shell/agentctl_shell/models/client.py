@@ -2,7 +2,7 @@
 
 import asyncio
 import functools
-from collections.abc import AsyncGenerator, Callable, Mapping
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, aclosing
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -12,9 +12,9 @@ from attrs import astuple, evolve
 from agentctl_core.effects import CallModel
 from agentctl_core.pieces import Failure, Metered, Piece, Stopped
 from agentctl_core.util.json import Json
-from agentctl_core.wire.encoder import Encoder, models_request, parse_models
+from agentctl_core.wire.encoder import Encoder, embeddings_request, models_request, parse_models
 from agentctl_core.wire.endpoint import Endpoint, HttpRequest
-from agentctl_shell.errors import AgentctlError, Unavailable
+from agentctl_shell.errors import AgentctlError, Unavailable, UsageError
 from agentctl_shell.http.client import Network, drop, read_at_most, read_body
 from agentctl_shell.http.errors import FAULTS, network_failure, shown_url, with_remedy
 from agentctl_shell.models import prices as price_list
@@ -31,7 +31,7 @@ from agentctl_shell.models.providers import (
     resolve_provider,
     secrets,
 )
-from agentctl_shell.models.stream_redaction import Scrubber
+from agentctl_shell.models.stream_redaction import ReplyRedactor
 from agentctl_shell.ports import Received
 from agentctl_shell.redaction import Redactor
 from agentctl_shell.timeouts import awake_timeout
@@ -157,20 +157,16 @@ class ModelClient:
                 yield stored
                 return
             key = await self._key(request.model)
-            async with aclosing(self._ask(request, key, cache)) as reads:
-                first = await anext(reads)
-                # A command's key may have expired, which says nothing about the request.
-                is_refused = key and any(
-                    isinstance(piece, Failure) and piece.kind == "auth" for piece in first.pieces[:1]
-                )
-                if not is_refused or key == (key := await self._key(request.model, refused=key)):
-                    yield first
+            for may_renew in (key is not None, False):  # A command's key may have expired, which is no failure yet.
+                async with aclosing(self._ask(request, key, cache)) as reads:
                     async for received in reads:
+                        is_refused = may_renew and _is_unauthorised(received)
+                        if is_refused and key != (key := await self._key(request.model, refused=key)):
+                            break
+                        may_renew = False
                         yield received
-                    return
-            async with aclosing(self._ask(request, key, cache)) as reads:
-                async for received in reads:
-                    yield received
+                    else:
+                        return
         except AgentctlError as error:
             message = self._redactor.text(str(error))
             is_passing = isinstance(error, Unavailable)
@@ -197,13 +193,13 @@ class ModelClient:
         if pieces[-1] not in _CLEAN_ENDS:
             return None
         tariff = Tariff(price_list.free).over(await asyncio.shield(self._tariff(request.model)))
-        return Scrubber(self._redactor, self._keep_raw).scrub(_priced(pieces, tariff, is_reported=False), stored)
+        return ReplyRedactor(self._redactor, self._keep_raw).redact(_priced(pieces, tariff, is_reported=False), stored)
 
     async def _ask(
         self, request: CallModel, key: str | None, cache: ReplyCache | None
     ) -> AsyncGenerator[Received, None]:
         model, encoder = request.model, self._encoder(request.model, request.conversation)
-        tariff, scrubber = self._tariff(model), Scrubber(self._redactor, self._keep_raw)
+        tariff, redactor = self._tariff(model), ReplyRedactor(self._redactor, self._keep_raw)
         http, body = encoder.encode(request, key), bytearray()
         async with aclosing(attempt(self._network, self._redactor, encoder.decoder(), http, request)) as reads:
             async for pieces, raw in reads:
@@ -211,11 +207,11 @@ class ModelClient:
                     pieces = _priced(pieces, await asyncio.shield(tariff), is_reported=self._reports_cost(model))
                 if pieces and isinstance(failure := pieces[-1], Failure):
                     pieces[-1] = evolve(self._advised(failure, model), repair=encoder.repair(request, failure))
-                received = scrubber.scrub(pieces, raw)
+                received = redactor.redact(pieces, raw)
                 if cache and len(body) <= MAX_REPLY_BYTES:
                     body += raw
                     is_whole = pieces and pieces[-1] in _CLEAN_ENDS and len(body) <= MAX_REPLY_BYTES
-                    if is_whole and scrubber.is_clean(bytes(body)):
+                    if is_whole and redactor.is_clean(bytes(body)):
                         await asyncio.to_thread(cache.store, bytes(body))
                 if received.pieces or received.raw:
                     yield received
@@ -255,6 +251,14 @@ class ModelClient:
                 return list(dict.fromkeys(names))
         raise AgentctlError(f"The model list of {provider} did not end after {MAX_LIST_PAGES} pages. Check the server.")
 
+    async def embeddings(self, model: str, texts: Sequence[str]) -> bytes:
+        """The body of the provider's reply. Raises AgentctlError."""
+        endpoint = self._endpoint(model)
+        if not endpoint.dialect.startswith("openai") or is_local(model):
+            raise UsageError(f"{model} can't embed. Name a model of a provider that has OpenAI's /embeddings.")
+        endpoint = evolve(endpoint, key=await self._key(model) or endpoint.key)
+        return await self._fetch(embeddings_request(endpoint, model.partition("/")[2], texts), model)
+
     async def _fetch(self, http: HttpRequest, model: str) -> bytes:
         try:
             async with awake_timeout(LIST_SECONDS):
@@ -271,11 +275,15 @@ class ModelClient:
                 finally:
                     await drop(response, body)
         except TimeoutError:
-            failure = Failure("timeout", f"No model list came within {LIST_SECONDS:g} s. Try again.", retryable=True)
+            failure = Failure("timeout", f"No reply came within {LIST_SECONDS:g} s. Try again.", retryable=True)
         except FAULTS as error:
             failure = network_failure(error, http.url, idle_timeout=LIST_SECONDS)
         message = self._redactor.text(self._advised(failure, model).message)
         raise (Unavailable if failure.retryable else AgentctlError)(message)
+
+
+def _is_unauthorised(received: Received) -> bool:
+    return any(isinstance(piece, Failure) and piece.kind == "auth" for piece in received.pieces[:1])
 
 
 def _priced(pieces: list[Piece], tariff: Tariff, *, is_reported: bool) -> list[Piece]:

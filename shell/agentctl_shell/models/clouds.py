@@ -35,8 +35,8 @@ def _bedrock(variable: str, url: str) -> Callable[[Env], str]:
     return lambda env: _root(env, variable) or url.format(_needed("region", env, "AWS_REGION", "AWS_DEFAULT_REGION"))
 
 
-def _vertex_host(location: str) -> str:
-    if location in ("us", "eu"):
+def _vertex_host(location: str, multi_regions: tuple[str, ...] = ("us", "eu")) -> str:
+    if location in multi_regions:
         return f"https://aiplatform.{location}.rep.googleapis.com"
     return f"https://{'' if location == 'global' else f'{location}-'}aiplatform.googleapis.com"
 
@@ -51,7 +51,8 @@ def _vertex_claude(env: Env) -> str:
 def _vertex_openai(env: Env) -> str:
     project = _needed("project", env, "GOOGLE_CLOUD_PROJECT")
     region = _needed("region", env, "GOOGLE_CLOUD_LOCATION")
-    return f"{_vertex_host(region)}/v1/projects/{project}/locations/{region}/publishers/openai/v1"
+    host = _vertex_host(region, multi_regions=())  # OpenAI's SDK gives those no hosts of their own.
+    return f"{host}/v1/projects/{project}/locations/{region}/publishers/openai/v1"
 
 
 def _vertex_gemini(env: Env) -> str:

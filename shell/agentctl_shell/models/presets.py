@@ -1,7 +1,7 @@
 """The providers that need no config."""
 
 from collections.abc import Callable, Mapping
-from types import Callable, MappingProxyType
+from types import MappingProxyType
 from typing import Any
 
 from attrs import evolve, frozen

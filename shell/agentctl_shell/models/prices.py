@@ -1,4 +1,4 @@
-"""What a reply costs: what the provider charged, else by the user's prices, else by the list bundled with genai-prices."""
+"""What a reply costs: what the provider charged, else by the user's prices, else by the list of genai-prices."""
 
 import re
 from collections.abc import Callable

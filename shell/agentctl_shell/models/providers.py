@@ -35,7 +35,7 @@ def default_model(env: Env) -> str:
 
 
 def secrets(env: Env, providers: Mapping[str, Json]) -> list[str]:
-    """Every provider's key, in use or not, the headers in the SDKs' variables, and fields that are named like secrets."""
+    """Every provider's key, in use or not, the SDKs' custom headers, and fields that are named like secrets."""
     presets = [*PRESETS.values(), *(preset for routes in CLOUDS.values() for preset in routes.values())]
     variables = [variable for preset in presets for variable in preset.key_env]
     variables += [table["key_env"] for table in providers.values() if table.get("key_env")]

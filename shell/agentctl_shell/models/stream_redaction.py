@@ -68,7 +68,7 @@ class _Sieve(Generic[_Name]):
         return "".join(out) + window[done:cut]
 
 
-class Scrubber:
+class ReplyRedactor:
     """For one attempt."""
 
     def __init__(self, redactor: Redactor, keep_raw: bool) -> None:
@@ -89,7 +89,7 @@ class Scrubber:
     def _maskings(self) -> int:
         return self._deltas.maskings + self._fields.maskings + self._masked_pieces
 
-    def scrub(self, pieces: list[Piece], raw: bytes) -> Received:
+    def redact(self, pieces: list[Piece], raw: bytes) -> Received:
         """`pieces` are what `raw` decoded to."""
         if not self._redactor.secrets:
             return Received(tuple(pieces), raw if self._keep_raw else b"")

@@ -21,7 +21,7 @@ from support.streams import TURNS, decode, request, sent
 pytestmark = pytest.mark.filterwarnings("error:.*is not a valid")  # how Google's SDK reports an unknown enum value
 dialects = pytest.mark.parametrize("dialect", DIALECTS)
 
-PICTURE = (Image("image/png", "AAAA"),)
+PICTURE = (Image("image/png", "AAAA"), Image("application/pdf", "JVBE", "a.pdf", "Page one."))
 SCHEMA = {"type": "object", "properties": {"a": {"type": "string"}}, "required": ["a"], "additionalProperties": False}
 OPTIONS = {
     "system": "Be brief.",
@@ -48,7 +48,7 @@ def full_body(dialect, **options):
         *(Reply("other/model", "Next.", "Hm.", (foreign,)), Results(((foreign, ToolResult("", "invalid")),))),
         *(Reply(model), Prompt("Well?"), Reply("other/model", "Done."), Prompt("")),
     )
-    return sent(dialect, *messages, model=model, quirks=["cache_key", "schema_with_tools"], **OPTIONS | options)
+    return sent(dialect, *messages, model=model, quirks=["cache_key", "schema_with_tools", "pdf"], **OPTIONS | options)
 
 
 @cache
@@ -114,7 +114,7 @@ def is_valid(dialect, body):
 def test_a_request_has_the_sdks_type(dialect, options):
     body = full_body(dialect, **options)
     assert is_valid(dialect, body)
-    assert json.dumps(body).count("AAAA") == 2
+    assert json.dumps(body).count("AAAA") == json.dumps(body).count("JVBE") == 2
 
 
 FREE_FORM = {"parameters", "input_schema", "parametersJsonSchema", "schema", "responseJsonSchema", "args", "response"}

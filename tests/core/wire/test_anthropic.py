@@ -20,7 +20,7 @@ def echoed(*blocks, **options):
     ("stop", "end"),
     [
         ("stop_sequence", "stop_sequence"),
-        ("model_context_window_exceeded", "max_tokens"),
+        ("model_context_window_exceeded", "context_overflow"),
         ("pause_turn", "pause_turn"),
         ("refusal", "refusal"),
         ("schema_enforcement_failed", "server"),

@@ -235,3 +235,18 @@ def test_json_that_is_no_reply_is_quoted(dialect):
 def test_a_quotation_does_not_end_in_half_a_key(padding):
     message = decode("openai-chat", b"<" * padding + b" sk-0123456789abcdefghijklmnopqrstuvwxyz").pieces[-1].message
     assert message.endswith("<…")
+
+
+@pytest.mark.parametrize(
+    ("dialect", "event"),
+    [
+        (CHAT, {"id": "r1", "model": "m1", "choices": []}),
+        ("anthropic", {"type": "message_start", "message": {"id": "r1", "model": "m1"}}),
+        ("openai-responses", {"type": "response.created", "response": {"id": "r1", "model": "m1"}}),
+        ("gemini", {"responseId": "r1", "modelVersion": "m1", "candidates": []}),
+    ],
+)
+def test_the_replys_own_names_are_kept(dialect, event):
+    decoder = Decoder(dialect)
+    decoder.feed(sse(event, {"id": "", "model": 5}))
+    assert decoder.names == {"id": "r1", "model": "m1"}

@@ -32,6 +32,10 @@ def quota(name):
         (400, {"code": "context_length_exceeded"}, "context_overflow", False),
         (400, "The input token count (9) exceeds the maximum (8)", "context_overflow", False),
         (500, "the request exceeds the available context size", "context_overflow", False),
+        (400, "The context window of 8 was exceeded", "context_overflow", False),
+        (400, "the input token count is 9 but model only supports up to 8", "context_overflow", False),
+        (400, "Range of input length should be [1, 8]", "context_overflow", False),
+        (429, "Request too large on tokens per min (TPM): Limit 5, Requested 9.", "context_overflow", False),
         (413, b"<h1>Too large</h1>", "context_overflow", False),
         (400, "call_id: string too long", "invalid_request", False),
         (404, "no such model", "invalid_request", False),
@@ -97,3 +101,17 @@ def test_the_message_is_one_short_printable_line(body, message):
 )
 def test_errors_with_no_status(error, kind):
     assert in_stream({"error": error}).kind == kind
+
+
+@pytest.mark.parametrize(
+    ("words", "hint"),
+    [
+        ("try again in 1m26.4s.", 86_400),
+        ("try again in 20ms", 20),
+        ("retry after 2 seconds", 2000),
+        ("retry in May", None),
+    ],
+)
+def test_a_delay_that_only_the_message_names(words, hint):
+    error = {"code": "rate_limit_exceeded", "message": f"Please {words}"}
+    assert failure(429, error).retry_after_ms == in_stream(error).retry_after_ms == hint

@@ -1,12 +1,15 @@
 import asyncio
 import socket
 import ssl
+from contextlib import aclosing
 
 import pytest
 import trustme
 
 from agentctl_core.pieces import Stopped
+from agentctl_core.wire.endpoint import HttpRequest
 from agentctl_shell.http import proxy as proxy_module
+from agentctl_shell.http.client import Network
 from agentctl_shell.http.proxy import proxy_for
 from support.raw_http import (
     HANG_UP,
@@ -199,3 +202,16 @@ async def test_a_reply_that_came_during_a_suspension_has_not_timed_out(monkeypat
 
     script = [HEAD + chunk(say("a")), suspend, chunk(ending()) + LAST_CHUNK]
     assert (await pieces_of(*script, idle_timeout=10))[-1] == Stopped("end_turn")
+
+
+@in_loop
+async def test_a_given_address_is_connected_to_under_the_urls_name(authority):
+    pem, context = authority
+    async with (
+        Server(whole(b""), tls=context("a.test")) as server,
+        aclosing(Network({"SSL_CERT_FILE": pem})) as network,
+    ):
+        response = await network.send(
+            HttpRequest("GET", f"https://a.test:{server.port}/", {}, b""), address="127.0.0.1"
+        )
+    assert response.status_code == 200 and "a.test" in server.heads[0]

@@ -20,6 +20,7 @@ from support.raw_http import (
     chunk,
     client,
     ending,
+    event,
     in_loop,
     request,
     say,
@@ -185,3 +186,20 @@ async def test_pings_stand_for_thinking_but_not_for_ever(monkeypatch):
         assert (await ask(models, "anthropic/m", idle_timeout=1))[-1] == Stopped("end_turn")
         monkeypatch.setattr("agentctl_shell.models.attempt.THINKING_SECONDS", 0)
         assert (await ask(models, "anthropic/m", idle_timeout=1))[-1].kind == "timeout"
+
+
+@pytest.mark.parametrize(
+    ("model", "usage", "cost"),
+    [
+        ("openrouter/m", {"cost": 0.25, "cost_details": {"upstream_inference_cost": 9}}, 0.25),
+        ("openrouter/m", {"cost": 0.25, "is_byok": True, "cost_details": {"upstream_inference_cost": 1}}, 1.25),
+        ("openrouter/m", {"cost": -1}, 0.003),
+        (MODEL, {"cost": 0.25}, 0.003),
+    ],
+)
+@in_loop
+async def test_the_cost_that_openrouter_reports_is_the_cost(model, usage, cost):
+    report = {"choices": [], "usage": {"prompt_tokens": 1000, "completion_tokens": 100, **usage}}
+    body = event({"content": "a"}, "stop") + sse(report)
+    async with Server(whole(body)) as server, client(server.url, model, prices={model: PRICE}) as models:
+        assert metered(await ask(models, model)).cost_usd == pytest.approx(cost)

@@ -112,3 +112,12 @@ def test_the_manual_lists_every_preset_and_quirk(pytestconfig):
         row = next(line for line in lines if line.startswith(f"| `{name}` |"))
         assert all(fact in row for fact in (*preset.key_env, preset.url_env, preset.base_url, preset.default_model))
     assert [quirk for quirk in all_quirks() if not any(line.startswith(f"| `{quirk}` |") for line in lines)] == []
+
+
+def test_the_sdks_variables_for_headers_and_versions():
+    env = {"OPENAI_CUSTOM_HEADERS": "X-A: Bearer b:c\r\nskipped\nX-B: loses", "GOOGLE_GENAI_API_VERSION": "beta"}
+    own = {"openai": {"headers": {"x-b": "wins"}}}
+    assert endpoint("openai/m", "http://a.test", own, **env).headers == {"x-a": "Bearer b:c", "x-b": "wins"}
+    assert (endpoint("groq/m", "http://a.test", **env).headers, secrets(env, {})) == ({}, ["b:c", "loses"])
+    assert endpoint("gemini/m", "http://v1.test/?a=1", **env).base_url == "http://v1.test/v1beta?a=1"
+    assert endpoint("gemini/m", "http://a.test/v1", **env).base_url == "http://a.test/v1"

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agentctl_core.pieces import CallClosed, Delta, Stopped
-from agentctl_core.wire import Decoder
-from agentctl_shell.models.stream_redaction import Scrubber
+from agentctl_core.wire.decoder import Decoder
+from agentctl_shell.models.stream_redaction import ReplyRedactor
 from agentctl_shell.redaction import MASK, Redactor
 from support.raw_http import KEY, ending, event, say, text_of
 
@@ -14,15 +14,15 @@ OTHER = "AIza/other+key/9876543210"
 END = Stopped("end_turn")
 
 
-def scrubbed(*pieces, secrets=(KEY, OTHER)):
-    scrubber = Scrubber(Redactor(secrets), keep_raw=False)
-    return [scrubber.scrub([piece], b"").pieces for piece in pieces]
+def redacted(*pieces, secrets=(KEY, OTHER)):
+    redactor = ReplyRedactor(Redactor(secrets), keep_raw=False)
+    return [redactor.redact([piece], b"").pieces for piece in pieces]
 
 
 def through(body, size):
-    decoder, scrubber = Decoder("openai-chat"), Scrubber(Redactor([KEY, OTHER]), keep_raw=True)
-    reads = [scrubber.scrub(decoder.feed(data), data) for data in cut(body, size)]
-    reads.append(scrubber.scrub(decoder.close(), b""))
+    decoder, redactor = Decoder("openai-chat"), ReplyRedactor(Redactor([KEY, OTHER]), keep_raw=True)
+    reads = [redactor.redact(decoder.feed(data), data) for data in cut(body, size)]
+    reads.append(redactor.redact(decoder.close(), b""))
     return [piece for read in reads for piece in read.pieces], b"".join(read.raw for read in reads)
 
 
@@ -32,37 +32,37 @@ def cut(whole, size):
 
 def test_ordinary_deltas_pass_one_for_one_and_wait_at_most_for_the_next():
     deltas = [Delta("text", text) for text in ("a word", " is", " ri", "sk-", "free", " AI")]
-    assert [len(read) for read in scrubbed(*deltas, END)] == [1, 0, 2, 0, 2, 0, 2]
-    assert sum(scrubbed(*deltas, END), ()) == (*deltas, END)
+    assert [len(read) for read in redacted(*deltas, END)] == [1, 0, 2, 0, 2, 0, 2]
+    assert sum(redacted(*deltas, END), ()) == (*deltas, END)
 
 
 def test_waiting_reasoning_goes_out_before_the_text():
     deltas = (Delta("reasoning", "yes"), Delta("text", "No."))
-    assert scrubbed(*deltas) == [(), deltas]
+    assert redacted(*deltas) == [(), deltas]
 
 
 def test_a_false_start_is_held_and_then_let_go():
-    reads = scrubbed(Delta("text", "a sk-te"), Delta("text", "a"), Delta("text", " sk-t"), END)
+    reads = redacted(Delta("text", "a sk-te"), Delta("text", "a"), Delta("text", " sk-t"), END)
     assert [text_of(read) for read in reads] == ["a ", "sk-tea", " ", "sk-t"]
     assert reads[-1][-1] == END
 
 
 def test_held_text_goes_out_before_a_call_closes():
     closed = CallClosed(0, {})
-    assert scrubbed(Delta("text", "sk-t"), closed)[-1] == (Delta("text", "sk-t"), closed)
+    assert redacted(Delta("text", "sk-t"), closed)[-1] == (Delta("text", "sk-t"), closed)
 
 
 def test_most_of_a_key_is_masked_when_the_stream_ends():
-    assert scrubbed(Delta("text", KEY[:-1]), END)[-1] == (Delta("text", MASK), END)
+    assert redacted(Delta("text", KEY[:-1]), END)[-1] == (Delta("text", MASK), END)
 
 
 def test_interleaved_streams_are_kept_apart():
-    reads = scrubbed(*(Delta("input", half, index) for half in cut(KEY, 14) for index in (0, 1)))
+    reads = redacted(*(Delta("input", half, index) for half in cut(KEY, 14) for index in (0, 1)))
     assert reads == [(), (), (Delta("input", MASK, 0),), (Delta("input", MASK, 1),)]
 
 
 def test_a_secret_that_begins_another():
-    reads = scrubbed(Delta("text", KEY), Delta("text", "-longer!"), END, secrets=[KEY, KEY + "-longer"])
+    reads = redacted(Delta("text", KEY), Delta("text", "-longer!"), END, secrets=[KEY, KEY + "-longer"])
     assert [text_of(read) for read in reads] == ["", f"{MASK}!", ""]
 
 
@@ -73,7 +73,7 @@ def test_however_text_is_cut_only_the_secrets_go(words, sizes):
     for size in [*sizes, len(rest)]:
         deltas.append(Delta("text", rest[:size]))
         rest = rest[size:]
-    got = "".join(map(text_of, scrubbed(*deltas, END)))
+    got = "".join(map(text_of, redacted(*deltas, END)))
     want = Redactor([KEY, OTHER]).text("".join(words))
     assert got == want
 
@@ -125,4 +125,4 @@ def test_a_key_in_events_that_yield_no_delta_is_not_in_the_raw_bytes(carrying, p
 
 def test_a_reply_with_a_key_in_such_events_is_not_fit_for_the_cache():
     bodies = [b"".join(event({"unknown": part}) for part in cut(text, 5)) + ending() for text in (KEY, "harmless")]
-    assert [Scrubber(Redactor([KEY]), keep_raw=False).is_clean(body) for body in bodies] == [False, True]
+    assert [ReplyRedactor(Redactor([KEY]), keep_raw=False).is_clean(body) for body in bodies] == [False, True]

@@ -40,6 +40,7 @@ class _Content(Part):
 class Reader(BaseReader):
     EVENT_NAMES = (b"message_", b"content_block_")
     FIELDS = ("content",)
+    ENVELOPE = "message"
 
     def __init__(self) -> None:
         super().__init__()

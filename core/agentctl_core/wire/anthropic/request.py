@@ -38,10 +38,8 @@ QUIRKS = {
 class Writer(BaseWriter):
     def path(self, request: CallModel) -> tuple[str, dict[str, str]]:
         if self.endpoint.on_vertex:
-            return (
-                f"/models/{quote(model_id(request), safe='@')}:{'streamRawPredict' if request.stream else 'rawPredict'}",
-                {},
-            )
+            method = "streamRawPredict" if request.stream else "rawPredict"
+            return f"/models/{quote(model_id(request), safe='@')}:{method}", {}
         return f"{self._version_path()}/messages", {}
 
     def models_path(self, cursor: str | None) -> tuple[str, dict[str, str]]:

@@ -22,6 +22,7 @@ _FINAL_ERRORS = ("MISSING_THOUGHT_SIGNATURE", "PUP_LIMITED_DISABLED")
 
 class Reader(BaseReader):
     FIELDS = ("candidates", "promptFeedback", "usageMetadata")
+    ID_FIELDS = ("responseId", "modelVersion")
 
     def __init__(self) -> None:
         super().__init__()

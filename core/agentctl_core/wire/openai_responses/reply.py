@@ -27,6 +27,7 @@ _INCOMPLETE: dict[str, StopReason] = {"content_filter": "refusal"}  # any other 
 class Reader(BaseReader):
     EVENT_NAMES = (b"response.",)
     FIELDS = ("output",)
+    ENVELOPE = "response"
 
     def __init__(self) -> None:
         super().__init__()

@@ -46,7 +46,7 @@ async def tethered(
             if process.returncode is None:
                 with suppress(ProcessLookupError, PermissionError):  # macOS gives the second for a dying group
                     os.killpg(process.pid, signal.SIGKILL)
-            await process.wait()
+            await process.communicate()  # A mere wait would not end while the pipe is full.
     finally:
         os.close(held)
         os.close(watched)
