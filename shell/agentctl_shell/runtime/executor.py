@@ -1,8 +1,9 @@
 """Carries out work, each piece in its own task, and sends back inputs with keys redacted."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextlib import aclosing
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,6 +13,7 @@ from agentctl_core import inputs as i
 from agentctl_core.effects import Ask, CallModel, Chore, Execute, Prepare, RunHook, Sleep, Work
 from agentctl_core.messages import ToolResult
 from agentctl_core.pieces import CallOpened, Piece
+from agentctl_core.settings import ASK_USER
 from agentctl_core.util.json import well_formed
 from agentctl_core.util.text import clip
 from agentctl_shell import images
@@ -45,6 +47,7 @@ class Ports:
     save_artifacts: Callable[[], Awaitable[None]] | None = None
     checkpoint: Callable[[Literal["before", "after"]], Awaitable[str]] | None = None  # Returns the snapshot's name.
     validate_answer: Callable[[str], str] | None = None  # Returns what is wrong with this JSON, or nothing.
+    traceparent: Callable[[str], str] = lambda call_id: ""  # It names the span of a call that has started.
 
 
 class _Stop(asyncio.Event):
@@ -157,7 +160,9 @@ class Executor:
 
     async def _execute(self, call: Execute, stop: _Stop) -> i.Returned | i.Recovered:
         tool = self._ports.tools.get(call.name)
-        context = CallContext(self._ports.scratch / f"{call.key}-{call.attempt}", stop, self._progress(call))
+        folder, span = self._ports.scratch / f"{call.key}-{call.attempt}", self._ports.traceparent(call.call_id)
+        ask = partial(self._put_question, self._ports.reviewer, call) if self._ports.reviewer else None
+        context = CallContext(folder, stop, self._progress(call), ask, span)
         found: ToolResult | i.Finding
         try:
             if tool is None and not call.recover:
@@ -183,6 +188,15 @@ class Executor:
         if tool.stops_itself:
             return await (tool.recover if call.recover else tool.run)(call, context)
         return await _bounded(tool, call, context, stop)
+
+    async def _put_question(
+        self, reviewer: Reviewer, call: Execute, question: str, options: Sequence[str]
+    ) -> str | None:
+        """A running tool's own question, which looks to the person like one of `ask_user`."""
+        text, *choices = (self._clean(each, MAX_NOTE_CHARS) for each in (question, *options))
+        input = {"question": text, "options": choices}
+        decision = await reviewer(Ask(call.ticket, 0, call.call_id, ASK_USER, input, "question", "", None))
+        return decision.reason if decision.approved else None
 
     def _progress(self, call: Execute) -> Callable[[str], None]:
         allowance = iter(range(MAX_PROGRESS_NOTES))
