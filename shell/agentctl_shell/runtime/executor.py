@@ -168,7 +168,7 @@ class Executor:
             if tool is None and not call.recover:
                 found = ToolResult(f"The tool {call.name} is not available in this process.", "error")
             elif tool is None or (call.place != self._ports.place and not tool.recovers_anywhere):
-                found = "unknown"  # its marks are out of sight, so their absence proves nothing
+                found = "unknown"  # its markers are out of sight, so their absence proves nothing
             else:
                 found = await self._use(tool, call, context, stop)
         except _FAULTS as error:

@@ -3,12 +3,12 @@
 1. The new content goes durably into a temporary file beside the target, named after the attempt.
 2. An intent goes durably into the attempt's folder.
 3. The temporary file is renamed to the target, and their folder is synced.
-4. A mark says that it is done, in case the file changes again before anyone looks.
+4. A marker says that it is done, in case the file changes again before anyone looks.
 
 So nothing has happened while the intent is missing or torn, or while the temporary file exists.
 
 Nothing can be renamed over a file that is a mount point, so that one alone is written in place. Its old content
-waits in the attempt's folder meanwhile, and only the mark or the file's new digest proves what happened.
+waits in the attempt's folder meanwhile, and only the marker or the file's new digest proves what happened.
 """
 
 import errno
