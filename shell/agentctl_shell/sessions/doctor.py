@@ -67,10 +67,14 @@ async def _model(environment: Environment, options: Options) -> list[Diagnosis]:
         endpoint = providers.resolve(model, base_url=options.base_url, providers=options.providers, env=environment.env)
     except AgentctlError as error:
         unchecked = Diagnosis("provider", "inconclusive", "not tried", "Mend the model's name or its key first.")
-        return [Diagnosis("key", "fail", str(error), "Set a provider's key, or choose a model with -m."), unchecked]
-    key = Diagnosis(
-        "key", "pass", f"{model}: {'a key is set' if endpoint.key else 'no key is set, and the server may need none'}"
-    )
+        return [
+            Diagnosis("key", "fail", str(error), "Set what is missing, or choose another model with -m."),
+            unchecked,
+        ]
+    source = "a key is set" if endpoint.key else "no key is set, and the server may need none"
+    if command := providers.key_command(model, options.providers):  # The provider's check runs it.
+        source = f"{command[0]} gives the key"
+    key = Diagnosis("key", "pass", f"{model}: {source}")
     if providers.is_local(model):
         return [
             key,
