@@ -71,7 +71,19 @@ def _built_in_tools(setup: ToolSetup, launch: Launch) -> list[Tool]:
         *file_tools(workspace),
         *shell_tools(launch),
         *artifact_tools(setup.store, setup.session, workspace),
+        *(_web_tools(setup) if selection.requests(options.tools, "web") else ()),
     ]
+
+
+def _web_tools(setup: ToolSetup) -> list[Tool]:
+    try:
+        from agentctl_shell.tools.fetch import FetchTool
+
+        return [FetchTool(setup.env, setup.redactor)]
+    except UsageError:
+        if {"web", "fetch"}.isdisjoint(selection.words(setup.options.tools)):
+            return []  # `--tools '*'` asks for what there is, so a missing extra is no mistake.
+        raise
 
 
 def _program_tools(setup: ToolSetup, launch: Launch) -> list[Tool]:
