@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from agentctl.cli.context import Given, with_sessions, with_store_options
+from agentctl.cli.context import Given, with_sessions
+from agentctl.cli.options import with_run_options
 from agentctl.terminal.console import put, tell
 from agentctl_core.decide.runs import EXIT_CODES
 from agentctl_shell.clock import now
@@ -32,7 +33,7 @@ def named_statuses(given: list[str]) -> set[str]:
     return named
 
 
-@with_store_options
+@with_run_options(only=("label", "store", "config"))
 def gc(
     ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="Only these, however new.")] = None,
     *,
@@ -53,7 +54,7 @@ def gc(
 
     async def remove(sessions: Sessions) -> None:
         count = 0
-        async for summary in sessions.gc(before, dry_run=dry_run, **which):
+        async for summary in sessions.gc(before, dry_run=dry_run, labels=given.get("label", ()), **which):
             put(f"{summary['session']}\n")
             count += 1
         tell(f"{'Would remove' if dry_run else 'Removed'} {count} session{'s' * (count != 1)}.")

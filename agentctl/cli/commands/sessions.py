@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from agentctl.cli.commands.gc import STATUSES, age_in_ms, named_statuses
-from agentctl.cli.context import Given, with_sessions, with_store_options, working_folder
+from agentctl.cli.context import Given, with_sessions, working_folder
+from agentctl.cli.options import with_run_options
 from agentctl.terminal.console import put, tell
 from agentctl.terminal.tty import size_of
 from agentctl.views.formats import jsonl
@@ -14,12 +15,13 @@ from agentctl.views.report.sessions import as_json, table
 from agentctl_core.util.json import Json
 from agentctl_shell.clock import now
 from agentctl_shell.errors import UsageError
+from agentctl_shell.sessions.catalog import has_labels
 from agentctl_shell.sessions.service import Sessions
 
 ROWS_ON_A_TERMINAL = 30
 
 
-@with_store_options
+@with_run_options(only=("label", "store", "config"))
 def sessions(
     *,
     status: Annotated[
@@ -43,12 +45,13 @@ def sessions(
     given: Given,
 ) -> None:
     """List sessions, newest first."""
-    statuses, earliest = named_statuses(status or []), _moment(since) if since else 0
+    statuses, earliest = named_statuses(status or []), moment(since) if since else 0
     folder = os.path.realpath(working_folder() / os.path.expanduser(workspace or ".")) if here or workspace else None
 
     def is_wanted(summary: Json) -> bool:
         is_kind = summary["status"] in (statuses or STATUSES) and model.lower() in summary["model"].lower()
-        return is_kind and summary["updated"] >= earliest and folder in (None, summary["workspace"])
+        is_placed = summary["updated"] >= earliest and folder in (None, summary["workspace"])
+        return is_kind and is_placed and has_labels(summary, given.get("label", ()))
 
     found = list(filter(is_wanted, with_sessions(given, Sessions.summaries)))
     if json:
@@ -68,7 +71,7 @@ def _show_on_terminal(found: list[Json], limit: int) -> None:
         tell(f"{len(found) - limit:,} more. --limit 0 lists all.")
 
 
-def _moment(since: str) -> int:
+def moment(since: str) -> int:
     from datetime import datetime
 
     try:

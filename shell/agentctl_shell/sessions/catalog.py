@@ -153,13 +153,19 @@ async def collect_garbage(
     listed, busy = await list_sessions(store), []
     for unlisted in set(sessions).difference(each["session"] for each in listed):
         await store.open(unlisted)  # It raises the reason, before anything is removed.
-    for summary in listed:
-        if (not sessions or summary["session"] in sessions) and is_garbage(summary, summary["updated"]):
-            try:
-                if await _remove(store, summary, is_garbage, dry_run):
-                    yield summary
-            except SessionBusy:
-                busy.append(summary["session"])
+    try:
+        for summary in listed:
+            if (not sessions or summary["session"] in sessions) and is_garbage(summary, summary["updated"]):
+                try:
+                    if await _remove(store, summary, is_garbage, dry_run):
+                        yield summary
+                except SessionBusy:
+                    busy.append(summary["session"])
+    finally:
+        if not dry_run and store.index_folder and store.index_folder.exists():
+            from agentctl_shell.memory.archive import prune
+
+            await prune(store)
     if not dry_run:
         await store.sweep()
     if sessions and busy:

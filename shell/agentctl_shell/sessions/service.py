@@ -17,7 +17,7 @@ from agentctl_core.inputs import CancelCause
 from agentctl_core.settings import ToolSpec
 from agentctl_core.state import State
 from agentctl_core.util.json import Json
-from agentctl_shell.config import Options, is_ephemeral, locate_store, named_workspace
+from agentctl_shell.config import Options, is_ephemeral, load_options, locate_store, named_workspace
 from agentctl_shell.errors import UnknownSession, import_extra
 from agentctl_shell.models.providers import default_model
 from agentctl_shell.ports import Environment, Lease, Listener, Store
@@ -29,6 +29,8 @@ from agentctl_shell.stores.registry import open_store
 
 if TYPE_CHECKING:
     from agentctl_shell.checkpoints.changes import Form
+    from agentctl_shell.memory.archive import Progress
+    from agentctl_shell.memory.service import Memory
     from agentctl_shell.runtime.fixtures import Recording
     from agentctl_shell.sessions.remote.workflow import Job
     from agentctl_shell.sessions.submissions import Route
@@ -223,6 +225,26 @@ class Sessions:
         from agentctl_shell.sessions.undo import undo
 
         return await undo(self.environment, session, force=force)
+
+    # What outlasts a session
+
+    def memory(self, options: Mapping[str, Any], progress: "Progress | None" = None) -> "Memory":
+        """The notes that a run with these options would have, and search over all sessions."""
+        from agentctl_shell.memory.service import Memory
+
+        environment = self.environment
+        chosen = load_options(options, env=environment.env, cwd=environment.cwd, notify=environment.notify)
+        redactor = setup.redactor_for(environment, chosen)
+        return Memory(self._store, chosen, environment.env, redactor, environment.notify, progress)
+
+    async def usage(
+        self, options: Mapping[str, Any], by: str, since: int = 0, progress: "Progress | None" = None
+    ) -> tuple[list[Json], Json]:
+        """A row for each group, and the total, of the sessions that have the labels among the options."""
+        from agentctl_shell.sessions.usage import add_up
+
+        archive, labels = self.memory(options, progress).archive, tuple(options.get("label", ()))
+        return await add_up(archive, by, since, labels, self.environment.notify)
 
     # Before a run
 
