@@ -10,7 +10,7 @@ from agentctl_core.events import durable
 from agentctl_core.messages import Reply, ToolCall, ToolResult
 from agentctl_core.pieces import Metered, Usage
 from support.eventful import HOSTILE, eventful
-from support.model import ScriptedModel
+from support.model import ScriptedModel, say, use
 from support.user import User
 
 pytestmark = pytest.mark.service
@@ -175,3 +175,14 @@ def test_a_long_session_draws_only_what_is_in_view_and_its_idle_day_is_short(vis
     tab.check("#zoom")
     assert tab.locator("#axis .tick").first.inner_text().startswith("24:33:")
     assert tab.locator("#totals dd").last.inner_text() == "$2.00"
+
+
+def test_the_changes_are_shown_file_by_file_as_text(visit, user, model):
+    command = "echo '<img src=x>' > note.txt; echo one > new.txt"
+    model.will(use(("bash", {"command": command})), say("Done."))
+    assert user("run", "--id", "s", "--snapshot", "--allow", "bash", "Go.").code == 0
+    assert user("show", "s", "--html", "s.html").code == 0
+    tab = visit(user.workspace / "s.html")
+    tab.wait_for_selector("#changes pre .removed")
+    assert tab.locator("#changes summary").all_text_contents() == ["new.txt+1-0", "note.txt+1-1"]
+    assert tab.locator("#changes pre .added").all_text_contents() == ["+one", "+<img src=x>"]

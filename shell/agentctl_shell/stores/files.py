@@ -339,8 +339,12 @@ def _delete(folder: Path) -> None:
 def _read_summary(folder: str) -> Json | None:
     """Two `stat`s tell whether the journal has changed since, which is cheap enough for every session in a list."""
     try:
-        with open(f"{folder}/{SUMMARY}", "rb", buffering=0) as file:
-            summary, written = loads(file.read(BLOCK_BYTES // 16)), os.fstat(file.fileno()).st_mtime_ns
+        descriptor = os.open(f"{folder}/{SUMMARY}", os.O_RDONLY)
+        try:
+            own = os.fstat(descriptor)
+            summary = loads(os.read(descriptor, min(own.st_size, BLOCK_BYTES)))
+        finally:
+            os.close(descriptor)
     except (OSError, ValueError):
         return None
     if not isinstance(summary, dict):
@@ -348,6 +352,6 @@ def _read_summary(folder: str) -> Json | None:
     size = summary.pop("journal_bytes", None)
     with suppress(OSError):
         journal = os.stat(f"{folder}/{JOURNAL}")
-        if journal.st_mtime_ns <= written and size in (None, journal.st_size):
+        if journal.st_mtime_ns <= own.st_mtime_ns and size in (None, journal.st_size):
             return summary
     return summary | {"stale": True}
