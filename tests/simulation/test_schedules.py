@@ -66,7 +66,7 @@ def test_a_crash_at_every_point_of_the_recovery_from_a_command():
     assert sum(seen["kill"] and seen["power"] for seen in crashes) > 5
 
 
-async def forget_to_sync(journal):
+async def forget_to_sync(journal, **_):
     await journal.flush()
 
 

@@ -155,7 +155,7 @@ class Store:
     def _anywhere(self, lines):
         return self._world.random.randrange(len(lines))
 
-    async def sync(self):
+    async def sync(self, before_change=False):
         await self._operate()
         self._world.synced = len(self._world.journal)
 
