@@ -1,6 +1,7 @@
 """Opening files safely, and telling what they hold."""
 
 import codecs
+import errno
 import io
 import json
 import os
@@ -63,7 +64,7 @@ def open_regular(path: str, shown: str) -> BinaryIO:
 
 def _require_regular(mode: int, shown: str) -> None:
     if stat.S_ISDIR(mode):
-        raise Refused(f"{shown} is a folder. Give the path of a file; `find` lists them.")
+        raise IsADirectoryError(errno.EISDIR, "It is a folder, not a file")
     if not stat.S_ISREG(mode):
         raise Refused(f"{shown} is a pipe, socket, device or link, not a regular file.")
 

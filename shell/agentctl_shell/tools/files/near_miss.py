@@ -24,14 +24,21 @@ MAX_WIDTH = 300
 NOT_FOUND = "`old` was not found. Read the file and copy the text exactly, with its spaces."
 
 
-def missing_path(path: str, bounds: Bounds, hidden: tuple[str, ...], watch: Watch) -> str:
-    """The error for a path that doesn't exist. It names only what a search of the workspace would show."""
-    shown, walk = bounds.shown, Walk(bounds, bounds.root, hidden, watch)
+def no_file(path: str, bounds: Bounds, hidden: tuple[str, ...], watch: Watch) -> str:
+    """The error for a path that is a folder or doesn't exist. It names only what a search would show.
+
+    It gives an order, because a small model takes "Did you mean…?" for a question to pass on to the user.
+    """
+    shown, is_folder = bounds.shown, os.path.isdir(path)
     known: list[str] = []
     with suppress(Refused, OSError):
-        for each, is_folder in islice(walk.entries(), MAX_PATHS):
+        top = bounds.resolve(path, "search") if is_folder else bounds.root
+        for each, has_entries in islice(Walk(bounds, top, hidden, watch).entries(), MAX_PATHS):
             if not is_hidden(hidden, each, bounds.root):  # A walk lets pass the patterns that catch its top.
-                known.append(shown(each) + "/" * is_folder)
+                known.append(shown(each) + "/" * has_entries)
+    if is_folder:
+        files = sorted((each for each in known if not each.endswith("/")), key=lambda each: each.count("/"))
+        return f"{shown(path)} is a folder, not a file." + _listed(" Call again with one of its files: ", files)
     name = _plain(os.path.basename(path))
     by_name: dict[str, list[str]] = {}
     for each in known:
@@ -40,10 +47,14 @@ def missing_path(path: str, bounds: Bounds, hidden: tuple[str, ...], watch: Watc
     close = [each for key in names or get_close_matches(name, by_name, 3, 0.75) for each in by_name[key]]
     if close:
         best = nlargest(3, close[:100], key=lambda each: SequenceMatcher(None, each, shown(path)).ratio())
-        return f"{shown(path)} doesn't exist. Did you mean {' or '.join(map(_spelt, best))}?"
-    top = [each for each in known if "/" not in each.rstrip("/")]
-    listing = ", ".join(top[:MAX_LISTED]) + ", …" * (len(top) > MAX_LISTED)
-    return f"{shown(path)} doesn't exist." + (f" The workspace has: {listing}" if top else "")
+        which = "the path" if len(best) == 1 else "one of these paths:"
+        return f"{shown(path)} doesn't exist. Call again with {which} {', '.join(map(_spelt, best))}."
+    at_root = [each for each in known if "/" not in each.rstrip("/")]
+    return f"{shown(path)} doesn't exist." + _listed(" The workspace has: ", at_root)
+
+
+def _listed(opening: str, names: list[str]) -> str:
+    return opening + ", ".join(names[:MAX_LISTED]) + ", …" * (len(names) > MAX_LISTED) if names else ""
 
 
 def _plain(name: str) -> str:

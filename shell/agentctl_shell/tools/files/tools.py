@@ -54,12 +54,12 @@ class _FileTool(Tool):
         except Refused as refused:
             return refused.result
         except OSError as error:
-            if isinstance(error, FileNotFoundError) and self.access != "change":
+            if isinstance(error, FileNotFoundError | IsADirectoryError) and self.access != "change":
                 from agentctl_shell.tools.files.content import Watch
-                from agentctl_shell.tools.files.near_miss import missing_path
+                from agentctl_shell.tools.files.near_miss import no_file
 
                 watch = Watch(call, context)
-                return ToolResult(await asyncio.to_thread(missing_path, path, self.bounds, call.hidden, watch), "error")
+                return ToolResult(await asyncio.to_thread(no_file, path, self.bounds, call.hidden, watch), "error")
             return ToolResult(
                 f"Can't {self.access} {call.input.get('path') or '.'}: {error.strerror or error}.", "error"
             )

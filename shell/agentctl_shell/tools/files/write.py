@@ -15,7 +15,7 @@ from agentctl_shell.redaction.secret_files import is_secret_file
 from agentctl_shell.tools.files import edit_text
 from agentctl_shell.tools.files.atomic_replace import FileVersion, locked, replace, snapshot
 from agentctl_shell.tools.files.content import MAX_FILE_BYTES, Watch
-from agentctl_shell.tools.files.near_miss import NOT_FOUND, missing_path, missing_text
+from agentctl_shell.tools.files.near_miss import NOT_FOUND, missing_text, no_file
 from agentctl_shell.tools.files.preview import diff
 from agentctl_shell.tools.files.workspace import Bounds, Refused
 
@@ -56,12 +56,11 @@ def change(bounds: Bounds, path: str, tool: str, call: Execute, context: CallCon
     with locked(path, watch):
         if bounds.resolve(call.input.get("path"), "change") != path:  # It may have waited for its turn.
             raise Refused("The path leads elsewhere than when the call was permitted. Nothing was done.", "denied")
+        if tool == "edit" and (os.path.isdir(path) or not os.path.exists(path)):
+            raise Refused(f"{no_file(path, bounds, call.hidden, watch)}\nFor a new file, use `write`.")
         present = snapshot(path, shown)
         if call.digest not in (None, present.digest):
             raise Refused(f"{shown} has changed since this call was reviewed, so it was left alone. {_READ_AGAIN}")
-        if tool == "edit" and present.data is None:
-            missing = missing_path(path, bounds, call.hidden, watch)
-            raise Refused(f"{missing}\n`write` creates files.")
         try:
             plan = _plan(bounds, path, present, tool, call.input)
         except edit_text.NotFound as absent:

@@ -93,6 +93,13 @@ def test_a_near_miss_leads_to_the_file(files, asked, meant):
     assert files("read", path=asked, hidden=("/**",)).output == f"{asked} doesn't exist."
 
 
+def test_a_folder_leads_to_the_files_that_may_be_read(files):
+    for name in ("a/b", "c", "hidden"):
+        files.put(name, "")
+    for result in (files("read", ["hidden"], path="."), files("edit", ["hidden"], path=".", old="x", new="y")):
+        assert result.output.split("\n")[0] == ". is a folder, not a file. Call again with one of its files: c, a/b"
+
+
 def test_the_instructions_of_a_files_folders_are_named(files):
     for name in ("AGENTS.md", "web/AGENTS.md", "web/js/a.js", "b.js"):
         files.put(name, "x\n")

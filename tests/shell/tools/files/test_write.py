@@ -204,7 +204,7 @@ def test_a_near_miss_shows_the_real_text_unless_it_may_not_be_read(files):
     told = files("edit", **edit).output
     assert "line 3" in told and told.endswith("def total(rows):\n\treturn sum(row.price for row in rows)  # [redacted]")
     assert "price" not in files("edit", hidden=("*.py",), **edit).output
-    assert 'Did you mean "a.py"?' in files("edit", **edit | {"path": "src/a.py"}).output
+    assert 'Call again with the path "a.py".' in files("edit", **edit | {"path": "src/a.py"}).output
 
 
 def access_list(user):
