@@ -12,6 +12,7 @@ from typing import Literal
 
 from attrs import frozen
 
+from agentctl_core.decide.tools.reviews import objection_to_correction
 from agentctl_core.facts import MessageQueued, RunStarted
 from agentctl_core.inputs import Amend, Begin, Cancel, Decide, Letter
 from agentctl_core.journal.format import Entry, numbered
@@ -32,6 +33,7 @@ _CHECKS = {"output_schema": "output schema", "until": "--until", "critic": "--cr
 @frozen
 class Refusal:
     reason: str
+    remedy: Literal["show", "answer"] = "show"  # the command that helps
 
 
 @frozen
@@ -94,23 +96,54 @@ def _chosen(options: Json, name: str) -> Json | None:
 
 
 def decisions(
-    state: State, at: int, *, approved: bool, call_ids: Sequence[str] = (), every: bool = False, reason: str = ""
+    state: State,
+    at: int,
+    *,
+    approved: bool,
+    call_ids: Sequence[str] = (),
+    every: bool = False,
+    reason: str = "",
+    input: Json | None = None,
 ) -> tuple[Decide, ...] | Refusal:
-    """A person's decision as letters, each bound to the review that is open now."""
-    reviews = {call.id: review for call, review in state.reviews()}
+    """A person's decision as letters, each bound to the review that is open now. An approval answers no question."""
+    waiting = {call.id: review for call, review in state.reviews()}
+    reviews = {id: review for id, review in waiting.items() if not approved or review.reason != "question"}
     listed = ", ".join(reviews)
-    if not reviews:
+    if not waiting:
         return Refusal("No call awaits a decision.")
+    if not reviews or any(each in waiting and each not in reviews for each in call_ids):
+        return Refusal("A question needs an answer, not an approval.", "answer")
     if unknown := [each for each in call_ids if each not in reviews]:
         return Refusal(f"No call {unknown[0]!r} awaits a decision. These do: {listed}.")
     if not call_ids and not every and len(reviews) > 1:
         return Refusal(f"Name the calls, or give --all. These await a decision: {listed}.")
-    chosen = list(call_ids)
+    chosen = list(dict.fromkeys(call_ids))
     if every or not chosen:
-        chosen += [id for id, review in reviews.items() if not approved or review.reason != "unknown_outcome"]
+        usual = (id for id, review in reviews.items() if not approved or review.reason != "unknown_outcome")
+        chosen += [id for id in usual if id not in chosen]
     if not chosen:
         return Refusal(f"A call whose outcome is unknown runs again only if it is approved by its id: {listed}.")
-    return tuple(Decide(at, id, reviews[id].seq, approved, reason) for id in dict.fromkeys(chosen))
+    if input is not None:
+        if len(chosen) > 1 or not approved:
+            return Refusal(f"Another input is for one approved call. Name one of these: {listed}.")
+        if objection := objection_to_correction(state, chosen[0], input):
+            return Refusal(objection)
+    return tuple(Decide(at, id, reviews[id].seq, approved, reason, input=input) for id in chosen)
+
+
+def answer(state: State, at: int, text: str, call_ids: Sequence[str] = ()) -> tuple[Decide, ...] | Refusal:
+    """A person's answer to one open question, as a letter."""
+    questions = {call.id: review for call, review in state.reviews() if review.reason == "question"}
+    listed, chosen = ", ".join(questions), list(call_ids or questions)
+    if not questions:
+        return Refusal("No question awaits an answer.")
+    if unknown := [each for each in chosen if each not in questions]:
+        return Refusal(f"No question {unknown[0]!r} awaits an answer. These do: {listed}.")
+    if len(chosen) > 1:
+        return Refusal(f"Name the question's call. These await an answer: {listed}.")
+    if not text.strip():
+        return Refusal("The answer is empty. Give one, or deny the call to decline.")
+    return (Decide(at, chosen[0], questions[chosen[0]].seq, True, text),)
 
 
 def took_effect(sent: Iterable[Decide], event: Json) -> dict[str, bool]:

@@ -14,13 +14,14 @@ from agentctl_core.journal.format import Header
 from agentctl_core.messages import Image, Prompt
 from agentctl_core.state import State
 from agentctl_core.util.json import Json, dumps, well_formed
-from agentctl_core.util.text import derive
+from agentctl_core.util.text import derive, map_strings
 from agentctl_shell.clock import now
 from agentctl_shell.errors import Hint, UsageError
 from agentctl_shell.redaction import Redactor
 from agentctl_shell.stores.base import check_id
 
 MAX_MESSAGE_CHARS = 16 * 2**20
+MAX_ANSWER_CHARS = 100_000  # of an answer or a reason, which becomes a call's result
 
 
 def new_session_id() -> str:
@@ -30,6 +31,16 @@ def new_session_id() -> str:
 def session_id(named: str | None) -> str:
     """The id that a user chose, or else a new one."""
     return new_session_id() if named is None else check_id(named)
+
+
+def os_user() -> str:
+    """Who decides, unless they give another name. A container's user may have only a number."""
+    import getpass
+
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return str(os.getuid())
 
 
 def check_text(text: str) -> str:
@@ -133,15 +144,27 @@ class DecideRequest(_Request):
     every: bool = False
     reason: str = ""
     by: str = ""
+    input: Json | None = None  # the arguments to run the one approved call with, in place of its own
+    answer: str | None = None  # to a question, which nothing else approves
 
     def letters(self, state: State, redactor: Redactor) -> tuple[Decide, ...]:
-        reason = redactor.text(well_formed(self.reason))
-        letters = lifecycle.decisions(
-            state, now(), approved=self.approved, call_ids=self.call_ids, every=self.every, reason=reason
-        )
+        said = redactor.text(well_formed(self.reason if self.answer is None else self.answer))
+        if len(said) > MAX_ANSWER_CHARS:
+            raise UsageError(f"That has over {MAX_ANSWER_CHARS:,} characters. Put it in a file for the agent to read.")
+        if self.answer is not None:
+            letters = lifecycle.answer(state, now(), said, self.call_ids)
+        else:
+            input = redactor.json(map_strings(self.input, well_formed))
+            letters = lifecycle.decisions(
+                state, now(), approved=self.approved, call_ids=self.call_ids, every=self.every, reason=said, input=input
+            )
         if isinstance(letters, lifecycle.Refusal):
-            raise UsageError(letters.reason, Hint("To see the session", "show", self.session))
-        return tuple(evolve(each, by=self.by) for each in letters)
+            hint = Hint("To see the session", "show", self.session)
+            raise UsageError(
+                letters.reason,
+                Hint("To answer", "answer", self.session, "TEXT") if letters.remedy == "answer" else hint,
+            )
+        return tuple(evolve(each, by=redactor.text(well_formed(self.by))) for each in letters)
 
 
 @frozen
