@@ -15,6 +15,7 @@ from agentctl_core.settings import ToolSpec
 from agentctl_core.util.json import Json
 
 if TYPE_CHECKING:
+    from agentctl_shell.pool import Pool
     from agentctl_shell.tools.python.decorators import PythonHook, PythonTool
 
 
@@ -202,3 +203,5 @@ class Environment:
     functions: "Sequence[PythonTool | PythonHook]" = ()  # which each run makes into tools and hooks of its own
     divert_stdout: Callable[[], None] | None = None  # called before a user's Python is loaded, which may print
     deps: object = None  # for Python tools, and never stored
+    pool: "Pool | None" = None  # of connections and servers; without one, each run starts its own
+    before_request: Callable[[], Awaitable[None]] | None = None  # awaited before each attempt at a model's reply

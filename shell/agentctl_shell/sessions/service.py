@@ -20,6 +20,7 @@ from agentctl_core.util.json import Json
 from agentctl_shell.config import Options, is_ephemeral, load_options, locate_store, named_workspace
 from agentctl_shell.errors import UnknownSession, import_extra
 from agentctl_shell.models.providers import default_model
+from agentctl_shell.pool import Pool
 from agentctl_shell.ports import Environment, Lease, Listener, Store
 from agentctl_shell.runtime.journal import JournalReader, load
 from agentctl_shell.sessions import admission, catalog, control, local, setup
@@ -55,9 +56,10 @@ class Sessions:
     @classmethod
     @asynccontextmanager
     async def open(cls, environment: Environment) -> AsyncIterator[Self]:
-        """What the runs share, such as the store's connections, lasts as long as this block."""
+        """Runs share connections, MCP servers and the local model, which last as long as this block."""
         try:
-            yield cls(environment)
+            async with Pool() as pool:
+                yield cls(evolve(environment, pool=pool))
         finally:
             await environment.store.close()
 

@@ -1,12 +1,12 @@
 """From options to the settings of the core and the ports of the runner."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import AsyncExitStack
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from attrs import evolve
+from attrs import evolve, frozen
 
 from agentctl_core.effects import CallModel
 from agentctl_core.pieces import Failure
@@ -19,10 +19,12 @@ from agentctl_shell.clock import now
 from agentctl_shell.config import Options
 from agentctl_shell.errors import UsageError
 from agentctl_shell.models import providers
+from agentctl_shell.pool import Pool
 from agentctl_shell.ports import Environment, Lease, Received, Reviewer, Store
 from agentctl_shell.redaction import Redactor
 from agentctl_shell.runtime.executor import Ports
 from agentctl_shell.sessions.settings import build_settings
+from agentctl_shell.sessions.shared import Shared
 from agentctl_shell.telemetry import variables as telemetry
 from agentctl_shell.tools.registry import ToolSetup, local_tools, open_toolbox, program_hooks, remote_tools
 
@@ -30,6 +32,12 @@ if TYPE_CHECKING:
     from agentctl_shell.models.client import ModelClient
 
 _OWN_SECRETS = ("AGENTCTL_SERVE_TOKEN", "TEMPORAL_API_KEY")
+
+
+@frozen
+class RunSetup(ToolSetup):
+    pool: Pool | None = None
+    before_request: Callable[[], Awaitable[None]] | None = None
 
 
 def redactor_for(environment: Environment, options: Options) -> Redactor:
@@ -43,8 +51,8 @@ def redactor_for(environment: Environment, options: Options) -> Redactor:
     return redactor.protect(environment.env, options.workspace, options.secret)
 
 
-def tool_setup(environment: Environment, options: Options, session: str = "", scratch: Path | None = None) -> ToolSetup:
-    return ToolSetup(
+def tool_setup(environment: Environment, options: Options, session: str = "", scratch: Path | None = None) -> RunSetup:
+    return RunSetup(
         options,
         redactor_for(environment, options),
         environment.env,
@@ -55,6 +63,8 @@ def tool_setup(environment: Environment, options: Options, session: str = "", sc
         environment.functions,
         environment.deps,
         environment.divert_stdout,
+        environment.pool,
+        environment.before_request,
     )
 
 
@@ -67,17 +77,21 @@ def model_client(
 ) -> "ModelClient":
     from agentctl_shell.models.client import ModelClient
 
-    return ModelClient(
-        model=model,
-        base_url=options.base_url,
-        providers=options.providers,
-        prices=options.prices,
-        env=environment.env,
-        redactor=redactor,
-        notify=environment.notify,
-        keep_raw=keep_raw,
-        cache_folder=paths.state_dir(environment.env) / "replies" if environment.store.durable else None,
-    )
+    arguments = _model_arguments(environment, options, model, keep_raw)
+    return ModelClient(**arguments, env=environment.env, redactor=redactor, notify=environment.notify)
+
+
+def _model_arguments(
+    environment: Environment | ToolSetup, options: Options, model: str, keep_raw: bool
+) -> dict[str, Any]:
+    return {
+        "model": model,
+        "base_url": options.base_url,
+        "providers": options.providers,
+        "prices": options.prices,
+        "keep_raw": keep_raw,
+        "cache_folder": paths.state_dir(environment.env) / "replies" if environment.store.durable else None,
+    }
 
 
 async def assemble(
@@ -92,9 +106,12 @@ async def assemble(
 ) -> tuple[Settings, Ports]:
     options, redactor = setup.options, setup.redactor
     model = options.model or providers.default_model(setup.env)
-    models = await stack.enter_async_context(model_client(setup, options, redactor, model=model, keep_raw=bool(record)))
-    models.check(model)
-    toolbox = await open_toolbox(setup, stack)
+    assert isinstance(setup, RunSetup)
+    shared = Shared(setup.pool or await stack.enter_async_context(Pool()), setup, stack)
+    models = await shared.models(_model_arguments(setup, options, model, bool(record)), setup.before_request)
+    models.client.check(model)
+    toolbox = await open_toolbox(evolve(setup, options=evolve(options, mcp_servers={})), stack)
+    toolbox = evolve(toolbox, tools=[*toolbox.tools, *await shared.mcp_tools()])
     if previous:
         from agentctl_shell.tools.python.plugins import check_nothing_is_lost
 
@@ -113,8 +130,8 @@ async def assemble(
         snapshot_by_default=setup.store.durable and is_work_tree(options.workspace, setup.env),
     )
     settings = evolve(settings, options={**(settings.options or {}), "store_location": setup.store.location})
-    _check_models(settings, models)
-    await models.warm(model)
+    _check_models(settings, models.client)
+    await models.client.warm(model)
     tools = {tool.spec.name: tool for tool in toolbox.tools}
     ports = Ports(models, tools, toolbox.hooks, reviewer, redactor, lease.scratch, lease.place, now)
     ports = evolve(ports, checkpoint=partial(_checkpoint, setup, record))

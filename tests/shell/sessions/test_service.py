@@ -172,7 +172,12 @@ def test_steers_stay_in_the_inbox_while_the_run_holds_its_fill(desk, model, monk
         await asyncio.to_thread(asked.wait)
         for number in range(5):
             await sessions.steer("s", f"Steer {number}.")
-        await sessions.cancel("s")  # The run reads its letters in order, so it has seen the steers.
+
+        async def has_its_fill():
+            return len(await store.letters("s")) <= 3
+
+        await until(has_its_fill)
+        await sessions.cancel("s")
         return len((await running).state.root.queue), len(await store.letters("s"))
 
     monkeypatch.setattr(lifecycle, "MAX_UNDELIVERED_STEERS", 2)
