@@ -16,7 +16,10 @@ _PASSING = ("rate_limit", "server", "timeout", "protocol")
 _WORD_CHARACTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+/=."
 _MAX_HINT_MS = 365 * 24 * 3600 * 1000
 
-TOO_MANY_BYTES = r"http 413|request_too_large|request exceeds the maximum size|payload size exceeds|entity too large"
+TOO_MANY_BYTES = (
+    r"http 413|request_(body_)?too_large|request exceeds the maximum size|payload size exceeds|entity too large"
+    r"|request_json_values_limit"
+)
 _OVERFLOW = (
     r"prompt (is )?too long|input is too long|context_length_exceeded|too_many_prompt_tokens"
     r"|exceed_context_size|exceed(s|ed)? (the |model'?s? |available |max |maximum )*context"
@@ -28,7 +31,7 @@ _OVERFLOW = (
 )
 _NO_MONEY = (
     r"insufficient[_ ](quota|balance|credits|funds)|credit[_ ]balance|spend_limit|usage_limit_(exceeded|reached)"
-    r"|billing_(error|hard_limit|not_active)|specified (workspace )?api usage limits"
+    r"|billing_(error|hard_limit|not_active|required)|specified (workspace )?api usage limits"
 )
 _BAD_KEY = r"api[_ ]key[_ ](not valid|invalid|expired)|(invalid|incorrect)[_ ](x-)?api[_ -]key"
 _DURATION = r"(\d+(?:\.\d+)?) ?(ms|millis|h|m|s)"
@@ -41,7 +44,7 @@ _STATUS_BY_NAME = (
     (r"authenticat|permission|unauthorized|forbidden", 401),
     (r"timeout|deadline_exceeded", 408),
     (r"server_error|overloaded|api_error|unavailable|internal", 500),
-    (r"invalid|not_found|bad_?request|failed_precondition|policy|content_filter|unsupported", 400),
+    (r"invalid|not_found|bad_?request|failed_precondition|policy|content_filter|unsupported|image|mismatch", 400),
 )
 _STATUS_BY_MESSAGE = ((r"rate limit|too many requests", 429), (_BAD_KEY, 401))  # if it has neither
 
@@ -58,7 +61,7 @@ def classify(status: int, headers: Mapping[str, str], body: bytes, now: float) -
     hint = _header_hint(headers, now)
     return Failure(
         kind,
-        f"HTTP {status}: {_message(error) or excerpt(text) or 'no reason was given'}",
+        f"HTTP {status}: {_message(error) or excerpt(text) or 'no reason was given'}{_code(kind, error)}",
         retryable and kind not in ("quota", "context_overflow"),
         _body_hint(error) if hint is None else hint,
     )
@@ -80,7 +83,7 @@ def in_stream(report: object) -> Failure:
     error = _unwrap(report)
     kind = _kind(_own_status(error), error)
     message = _message(error) or excerpt(_names(error)) or "the provider reported an error and gave no reason"
-    return Failure(kind, message, kind in _PASSING, _body_hint(error))
+    return Failure(kind, message + _code(kind, error), kind in _PASSING, _body_hint(error))
 
 
 def bad_generation(reason: str) -> Failure:
@@ -108,6 +111,13 @@ def _message(error: object) -> str:
         return excerpt(error)
     said = (*(dig(error, key) for key in ("message", "error", "detail", "status_msg")), dig(error, "metadata", "raw"))
     return excerpt(": ".join(each for each in said if each and isinstance(each, str)))
+
+
+def _code(kind: ErrorKind, error: object) -> str:
+    """A refusal's code outlasts its wording, so a repair may go by it."""
+    code = dig(error, "code")
+    is_telling = kind == "invalid_request" and isinstance(code, str) and "_" in code and _message(error)
+    return f" ({excerpt(code, 80)})" if is_telling else ""
 
 
 def _names(error: object) -> str:

@@ -113,7 +113,8 @@ REPAIRS = {
     "drop_images": Repair(
         r"(could not|unable to|failed to) (process|decode|load) (input |the )?image|not represent a valid image"
         r"|invalid image|image (data )?is not valid|image (dimensions )?exceeds?|too many images"
-        r"|uploaded an unsupported image|image does not match the provided media type",
+        r"|uploaded an unsupported image|image does not match the provided media type"
+        r"|invalid_(base64_)?image|image_(file_)?too_|image_parse_error|unsupported_image_media|empty_image",
         _newest(lambda image: not is_pdf(image)),
         message=_without_listed,
     ),

@@ -6,6 +6,7 @@ from collections.abc import AsyncGenerator, Awaitable
 from typing import TypeVar
 
 import httpx
+from attrs import evolve
 
 from agentctl_core.effects import CallModel
 from agentctl_core.pieces import Failure, Piece
@@ -84,6 +85,8 @@ async def attempt(
                 pieces[-1] = network_failure(
                     fault, http.url, idle_timeout=request.idle_timeout, streaming=request.stream
                 )
+            if fault and isinstance(last := pieces[-1], Failure) and response.headers.get("x-should-retry") == "false":
+                pieces[-1] = evolve(last, retryable=False)
             if decoder.done and not fault:
                 hang_up = False
                 network.linger(response, body)

@@ -200,14 +200,17 @@ class ModelClient:
     ) -> AsyncGenerator[Received, None]:
         model, encoder = request.model, self._encoder(request.model, request.conversation)
         tariff, redactor = self._tariff(model), ReplyRedactor(self._redactor, self._keep_raw)
-        http, body = encoder.encode(request, key), bytearray()
-        async with aclosing(attempt(self._network, self._redactor, encoder.decoder(), http, request)) as reads:
+        http, decoder, body = encoder.encode(request, key), encoder.decoder(), bytearray()
+        async with aclosing(attempt(self._network, self._redactor, decoder, http, request)) as reads:
             async for pieces, raw in reads:
                 if Metered in map(type, pieces):
                     pieces = _priced(pieces, await asyncio.shield(tariff), is_reported=self._reports_cost(model))
                 if pieces and isinstance(failure := pieces[-1], Failure):
                     pieces[-1] = evolve(self._advised(failure, model), repair=encoder.repair(request, failure))
                 received = redactor.redact(pieces, raw)
+                if pieces and isinstance(pieces[-1], Stopped | Failure):
+                    origin = {"url": shown_url(http.url), **decoder.names}
+                    received = evolve(received, origin=self._redactor.json(origin))
                 if cache and len(body) <= MAX_REPLY_BYTES:
                     body += raw
                     is_whole = pieces and pieces[-1] in _CLEAN_ENDS and len(body) <= MAX_REPLY_BYTES
@@ -239,16 +242,17 @@ class ModelClient:
         if not preset_of(model).lists_models:
             raise NoModelList(f"{provider} has no list of these models here. Its console shows them.")
         names: list[str] = []
-        cursor = None
+        cursors: list[str | None] = [None]
         for _ in range(MAX_LIST_PAGES):
             try:
-                body = await self._fetch(models_request(endpoint, cursor), model)
+                body = await self._fetch(models_request(endpoint, cursors[-1]), model)
                 page, cursor = parse_models(endpoint.dialect, body)
             except ValueError as error:
                 raise AgentctlError(f"Can't list the models of {provider}: {error}. Check its base URL.") from None
             names += map(self._redactor.text, page)
-            if not cursor:
+            if cursor in cursors:  # There is no next page, or the server ignores cursors.
                 return list(dict.fromkeys(names))
+            cursors.append(cursor)
         raise AgentctlError(f"The model list of {provider} did not end after {MAX_LIST_PAGES} pages. Check the server.")
 
     async def embeddings(self, model: str, texts: Sequence[str]) -> bytes:

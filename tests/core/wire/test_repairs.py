@@ -10,7 +10,7 @@ from agentctl_core.pieces import CallClosed, NativeBlock
 from agentctl_core.settings import ToolSpec
 from agentctl_core.wire.encoder import Encoder
 from agentctl_core.wire.endpoint import Endpoint
-from agentctl_core.wire.errors import classify
+from agentctl_core.wire.errors import classify, in_stream
 from agentctl_core.wire.repairs import REPAIRS
 from agentctl_core.wire.tool_schemas import flattened, with_items
 from support.streams import TURNS, answered, decode, message, request, sent, sse, tool_block
@@ -192,3 +192,9 @@ def test_a_summary_request_keeps_claudes_cache(dialect, quirks):
     assert "cache_control" in turn
     assert sent(dialect, Prompt("Hi."), allow_tools=False, is_summary=True, **options) == turn
     assert "tool_choice" in sent(dialect, Prompt("Hi."), allow_tools=False, **options)
+
+
+def test_a_refusal_inside_a_stream_is_known_by_its_code():
+    failure = in_stream({"code": "image_too_large", "message": "Try another."})
+    assert Encoder(Endpoint(RESPONSES, "http://h")).repair(request(*read("BIG")), failure).startswith("drop_images:")
+    assert not failure.retryable

@@ -203,3 +203,19 @@ async def test_the_cost_that_openrouter_reports_is_the_cost(model, usage, cost):
     body = event({"content": "a"}, "stop") + sse(report)
     async with Server(whole(body)) as server, client(server.url, model, prices={model: PRICE}) as models:
         assert metered(await ask(models, model)).cost_usd == pytest.approx(cost)
+
+
+@in_loop
+async def test_a_model_list_ends_when_the_server_ignores_its_cursor():
+    async with (
+        Server(whole(b'{"data":[{"id":"a"}],"last_id":"a"}')) as server,
+        client(server.url, "anthropic/m") as models,
+    ):
+        assert (await models.list_models("anthropic"), len(server.heads)) == (["a"], 2)
+
+
+@in_loop
+async def test_a_server_can_forbid_the_retry_of_a_reply_that_breaks_off():
+    script = [HEAD.replace(b"OK\r\n", b"OK\r\nx-should-retry: false\r\n"), chunk(say("a")), HANG_UP]
+    async with Server(script) as server, client(server.url) as models:
+        assert not (await ask(models))[-1].retryable

@@ -31,7 +31,9 @@ def only(kind, pieces):
 
 async def round_trip(models, model, stream):
     tools = (ToolSpec("read", "Read a file.", SCHEMA),)
-    request = CallModel("t", model, "", (QUESTION,), tools, stream=stream, temperature=0, max_output_tokens=100)
+    request = CallModel(
+        "t", model, "Be brief.", (QUESTION,), tools, stream=stream, temperature=0, max_output_tokens=100
+    )
     pieces = await reply_to(models, request)
     (opened,), (closed,) = only(CallOpened, pieces), only(CallClosed, pieces)
     assert (opened.name, closed.input) == ("read", {"path": "note.txt"})

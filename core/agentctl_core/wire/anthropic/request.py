@@ -47,7 +47,7 @@ class Writer(BaseWriter):
 
     @staticmethod
     def read_models(page: Json) -> tuple[list[str], str | None]:
-        cursor = as_text(page.get("last_id")) if page.get("has_more") else ""
+        cursor = as_text(page.get("last_id")) if page.get("has_more") is not False else ""
         return [as_text(model.get("id")) for model in as_objects(page["data"])], cursor or None
 
     def headers(self) -> dict[str, str]:
