@@ -3,6 +3,6 @@
 import sys
 from importlib import import_module
 
-for name in sys.argv[1:] or ("processes", "latency", "reducer", "growth", "serving", "workers"):
+for name in sys.argv[1:] or ("processes", "latency", "reducer", "growth", "serving", "workers", "memory", "tasks"):
     print(f"\n# {name}", flush=True)
     import_module(f"bench.{name}").main()

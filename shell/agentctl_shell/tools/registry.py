@@ -72,6 +72,7 @@ def _built_in_tools(setup: ToolSetup, launch: Launch) -> list[Tool]:
         *shell_tools(launch),
         *artifact_tools(setup.store, setup.session, workspace),
         *(_web_tools(setup) if selection.requests(options.tools, "web") else ()),
+        *(_memory_tools(setup) if selection.requests(options.tools, "memory") else ()),
     ]
 
 
@@ -84,6 +85,13 @@ def _web_tools(setup: ToolSetup) -> list[Tool]:
         if {"web", "fetch"}.isdisjoint(selection.words(setup.options.tools)):
             return []  # `--tools '*'` asks for what there is, so a missing extra is no mistake.
         raise
+
+
+def _memory_tools(setup: ToolSetup) -> list[Tool]:
+    from agentctl_shell.memory.service import Memory
+    from agentctl_shell.tools.memory import memory_tools
+
+    return memory_tools(Memory(setup.store, setup.options, setup.env, setup.redactor, setup.notify), setup.session)
 
 
 def _program_tools(setup: ToolSetup, launch: Launch) -> list[Tool]:
