@@ -21,7 +21,7 @@ from agentctl.views.formats import sse
 from agentctl.views.formats.a2a import TEXT_SO_FAR
 from agentctl_core.util.json import Json
 from agentctl_shell.errors import AgentctlError, StoreError, UsageError
-from agentctl_shell.tools.a2a import REPEATABLE
+from agentctl_shell.tools.a2a.protocol import REPEATABLE
 
 
 def card(name: str, skills: Sequence[CardSkill], url: str) -> Json:

@@ -5,10 +5,12 @@ import os
 import runpy
 import sys
 from pathlib import Path
+from typing import Annotated
 
 from mcp import types
-from mcp.server.mcpserver import Context, Image, MCPServer
+from mcp.server.mcpserver import Context, Elicit, ElicitationResult, Image, MCPServer, Resolve
 from mcp.shared.exceptions import MCPError
+from pydantic import BaseModel
 
 PAGE = 3
 server = MCPServer("shop")
@@ -66,6 +68,34 @@ def die() -> str:
 @server.tool()
 def header(name: str, context: Context) -> str:
     return context.request_context.request.headers.get(name, "unset")
+
+
+class Amount(BaseModel):
+    boxes: int = 2
+
+
+def how_many() -> Elicit[Amount]:
+    return Elicit("How many?", Amount)
+
+
+@server.tool()
+def order(amount: Annotated[ElicitationResult[Amount], Resolve(how_many)]) -> str:
+    return f"{amount.data.boxes} boxes" if amount.action == "accept" else "no order"
+
+
+@server.tool()
+def receipt() -> types.ResourceLink:
+    return types.ResourceLink(name="receipt", uri="shop://receipts/7")
+
+
+@server.resource("shop://hours", description="When we are open")
+def hours() -> str:
+    return "9 to 5"
+
+
+@server.resource("shop://receipts/{number}")
+def receipts(number: str) -> str:
+    return f"Receipt {number}, paid with {os.environ.get('LOGIN')}"
 
 
 async def list_in_pages(context, params):

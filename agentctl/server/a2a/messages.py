@@ -9,7 +9,7 @@ from agentctl_core.util.json import Json
 from agentctl_shell import images
 from agentctl_shell.errors import UsageError
 from agentctl_shell.sessions.request import DecideRequest, check_text, file_section
-from agentctl_shell.tools.a2a.data import data_text
+from agentctl_shell.tools.a2a.protocol import data_text
 
 _HOW_TO_DECIDE = (
     'The task awaits a decision. Send the text "approve [CALL_ID...]" or "deny [CALL_ID...][: REASON]", '

@@ -1,4 +1,5 @@
-"""Remote sub-agents: the `delegate` tool as an A2A client."""
+"""Remote sub-agents: the `delegate` tool as an A2A client.
 
-# An extension on an agent's card: sending a message again, with the same messageId, starts no second task.
-REPEATABLE = "urn:agentctl:a2a:repeatable-messages:v1"
+It may import `config`, `http` and what lies below them. Read `tool` first, then `delegation`.
+The SDK takes a second to load, so `tool`, `marker` and `protocol` can be imported without it.
+"""

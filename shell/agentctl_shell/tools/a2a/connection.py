@@ -13,7 +13,7 @@ from a2a.utils.constants import AGENT_CARD_WELL_KNOWN_PATH
 from agentctl_core.wire.endpoint import HttpRequest
 from agentctl_shell.errors import UsageError
 from agentctl_shell.http.client import Network
-from agentctl_shell.tools.a2a import REPEATABLE
+from agentctl_shell.tools.a2a.protocol import REPEATABLE
 
 MAX_RESPONSE_BYTES = 256 * 2**20
 REQUEST_S = 30.0  # for whatever is not a stream
@@ -107,6 +107,7 @@ class Remote:
 
 
 @asynccontextmanager
-async def connect(url: str, token: str, env: Mapping[str, str]) -> AsyncIterator[Remote]:
-    async with httpx.AsyncClient(transport=_Transport(url, token, env), timeout=None, trust_env=False) as http:
+async def connect(url: str, token: str, env: Mapping[str, str], traceparent: str) -> AsyncIterator[Remote]:
+    transport, headers = _Transport(url, token, env), {"traceparent": traceparent} if traceparent else {}
+    async with httpx.AsyncClient(transport=transport, headers=headers, timeout=None, trust_env=False) as http:
         yield Remote(url, http)

@@ -16,7 +16,7 @@ from agentctl_core.util.text import derive
 from agentctl_shell.errors import UsageError
 from agentctl_shell.ports import CallContext
 from agentctl_shell.tools.a2a.connection import REQUEST_S, Remote
-from agentctl_shell.tools.a2a.markers import Marks
+from agentctl_shell.tools.a2a.marker import Marker
 from agentctl_shell.tools.a2a.report import Report
 
 PATIENCE_S = 60.0  # for an agent that has the task and can't be reached, as while it restarts
@@ -32,18 +32,18 @@ _REFUSALS = (
 )
 
 
-class _Lost(Exception):
+class _UnknownOutcome(Exception):
     """Nobody can tell what became of the task."""
 
 
 class Delegation:
-    def __init__(self, remote: Remote, call: Execute, context: CallContext, marks: Marks) -> None:
-        self._remote, self._call, self._context, self._marks = remote, call, context, marks
+    def __init__(self, remote: Remote, call: Execute, context: CallContext, marker: Marker) -> None:
+        self._remote, self._call, self._context, self._marker = remote, call, context, marker
         self._context_id = derive(call.key, "context")
         self._report, self._told = Report(), ""
-        self._heard_at = time.monotonic()
+        self._in_touch_at = time.monotonic()
 
-    async def go(self, timeout: float) -> ToolResult:
+    async def run(self, timeout: float) -> ToolResult:
         """If this coroutine is cancelled, the process is leaving: the remote task goes on, to be found again."""
         work, stop = asyncio.create_task(self._see_through()), asyncio.create_task(self._context.stop.wait())
         try:
@@ -68,30 +68,30 @@ class Delegation:
                     self._bear(error)
                 if not self._report.is_settled:
                     await asyncio.sleep(POLL_S)
-        except _Lost as lost:
-            self._context.progress(str(lost))
-            return ToolResult(str(lost), "unknown")
+        except _UnknownOutcome as why:
+            self._context.progress(str(why))
+            return ToolResult(str(why), "unknown")
         return self._report.result(self._remote.url)
 
     def _bear(self, error: Exception) -> None:
         url, cause = self._remote.url, str(error) or type(error).__name__
-        if not self._marks.may_be_sent:
+        if not self._marker.may_be_sent:
             raise UsageError(f"The agent at {url} can't be used: {cause}")
-        if isinstance(error, errors.TaskNotFoundError) or time.monotonic() - self._heard_at > PATIENCE_S:
-            raise _Lost(f"The task at {url} can't be followed: {cause}")
+        if isinstance(error, errors.TaskNotFoundError) or time.monotonic() - self._in_touch_at > PATIENCE_S:
+            raise _UnknownOutcome(f"The task at {url} can't be followed: {cause}")
         self._tell(f"trying again: {cause}")
 
     async def _advance(self) -> None:
-        remote, marks = self._remote, self._marks
+        remote, marker = self._remote, self._marker
         await remote.discover()
-        if not marks.task and (marks.may_be_sent or self._call.attempt > 1) and (found := await self._find()):
-            await marks.keep(task=found)
-        if marks.task:
+        if not marker.task and (marker.may_be_sent or self._call.attempt > 1) and (found := await self._find()):
+            await marker.keep(task=found)
+        if marker.task:
             await self._attach()
-        elif not marks.may_be_sent or remote.is_repeatable:
+        elif not marker.may_be_sent or remote.is_repeatable:
             await self._send()
         else:
-            raise _Lost(f"The task may have reached {remote.url}, which lists no such task.")
+            raise _UnknownOutcome(f"The task may have reached {remote.url}, which lists no such task.")
 
     async def _find(self) -> str:
         """Not finding the task proves nothing: an agent may forget tasks, or rename contexts."""
@@ -111,25 +111,25 @@ class Delegation:
             role=pb.ROLE_USER,
             parts=[pb.Part(text=self._call.input["task"])],
         )
-        is_first = not self._marks.may_be_sent
-        await self._marks.keep()
+        is_first = not self._marker.may_be_sent
+        await self._marker.keep()
         try:
-            await self._hear(self._remote.client.send_message(pb.SendMessageRequest(message=message)))
+            await self._follow(self._remote.client.send_message(pb.SendMessageRequest(message=message)))
         except _FAULTS as error:
             status = getattr(getattr(error.__cause__, "response", None), "status_code", None)
-            if is_first and not self._marks.task and (isinstance(error, _REFUSALS) or status in (401, 403, 413)):
-                await self._marks.keep(may_be_sent=False)
+            if is_first and not self._marker.task and (isinstance(error, _REFUSALS) or status in (401, 403, 413)):
+                await self._marker.keep(may_be_sent=False)
             raise
 
     async def _attach(self) -> None:
-        client, id = self._remote.client, self._marks.task
+        client, id = self._remote.client, self._marker.task
         async with asyncio.timeout(REQUEST_S):
             await self._note(pb.StreamResponse(task=await client.get_task(pb.GetTaskRequest(id=id))))
         if self._remote.streams and not self._report.is_settled:
             with suppress(errors.UnsupportedOperationError):  # it has ended just now
-                await self._hear(client.subscribe(pb.SubscribeToTaskRequest(id=id)))
+                await self._follow(client.subscribe(pb.SubscribeToTaskRequest(id=id)))
 
-    async def _hear(self, items: AsyncIterator[pb.StreamResponse]) -> None:
+    async def _follow(self, items: AsyncIterator[pb.StreamResponse]) -> None:
         try:
             async for item in items:
                 await self._note(item)
@@ -137,14 +137,14 @@ class Delegation:
                     return
         finally:
             if self._report.task:  # a stream that was quiet was still in touch
-                self._heard_at = time.monotonic()
+                self._in_touch_at = time.monotonic()
             await items.aclose()  # type: ignore[attr-defined]
 
     async def _note(self, item: pb.StreamResponse) -> None:
-        self._heard_at = time.monotonic()
+        self._in_touch_at = time.monotonic()
         self._report.add(item)
-        if self._report.task and not self._marks.task:
-            await self._marks.keep(task=self._report.task)
+        if self._report.task and not self._marker.task:
+            await self._marker.keep(task=self._report.task)
         if not self._report.is_settled:
             self._tell(self._report.news)
 
@@ -154,12 +154,12 @@ class Delegation:
             self._context.progress(news)
 
     async def _cancel(self) -> str:
-        if not self._marks.may_be_sent:
+        if not self._marker.may_be_sent:
             return "Its task was never sent."
         with suppress(*_FAULTS, UsageError):
             async with asyncio.timeout(CANCEL_S if self._remote.is_discovered else COLD_CANCEL_S):
                 await self._remote.discover()
-                if id := self._marks.task or await self._find():
+                if id := self._marker.task or await self._find():
                     await self._remote.client.cancel_task(pb.CancelTaskRequest(id=id))
                     return "Its task was told to stop."
         return f"Its task may still be running at {self._remote.url}."

@@ -1,5 +1,6 @@
 """What a remote agent has said so far, and what the model is told of it."""
 
+import json
 from collections.abc import Iterable
 
 from a2a.types import a2a_pb2 as pb
@@ -7,7 +8,7 @@ from google.protobuf.json_format import MessageToDict
 
 from agentctl_core.messages import ToolResult
 from agentctl_core.util.json import dumps
-from agentctl_shell.tools.a2a.data import data_text
+from agentctl_shell.tools.a2a.protocol import data_text
 
 MAX_ARTIFACTS = 100
 MAX_ARTIFACT_CHARS = 200_000  # more than a result may hold, so that the cut is marked there
@@ -95,8 +96,9 @@ def _part(part: pb.Part) -> str:
                 return "[data with a number that is not finite]\n"
         case "url":
             return f"[{part.filename or 'a file'}, not fetched: {part.url}]\n"
-        case "raw" if b"\0" not in part.raw and part.media_type.startswith(("text/", "application/json")):
-            return part.raw.decode(errors="replace")
         case "raw":
+            is_text = part.media_type.startswith(("text/", "application/json"))
+            if is_text and "\0" not in (text := part.raw.decode(json.detect_encoding(part.raw), "replace")):
+                return text
             return f"[{part.filename or 'a file'}: {len(part.raw)} bytes of {part.media_type or 'data'}]\n"
     return part.text

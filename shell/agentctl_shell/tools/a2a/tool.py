@@ -10,7 +10,7 @@ from agentctl_core.settings import DELEGATE, ToolSpec
 from agentctl_shell.config import Options
 from agentctl_shell.errors import UsageError, import_extra
 from agentctl_shell.ports import CallContext, Tool
-from agentctl_shell.tools.a2a.markers import Marks
+from agentctl_shell.tools.a2a.marker import Marker
 
 DEFAULT_TIMEOUT_S = 3600.0  # unless --tool-timeout is set: its default suits one command, and not a whole task
 
@@ -25,26 +25,26 @@ class DelegateTool(Tool):
         self._has_timeout = "tool_timeout" in {*options.remembered(), *options.agents.get(options.agent or "", ())}
 
     async def run(self, call: Execute, context: CallContext) -> ToolResult:
-        marks = Marks(context.folder, call.place)
-        await marks.keep(may_be_sent=False)
+        marker = Marker(context.folder, call.place)
+        await marker.keep(may_be_sent=False)
         try:
-            return await self._delegate(call, context, marks)
+            return await self._delegate(call, context, marker)
         except UsageError as error:
             return ToolResult(f"The task was not sent. {error}", "error")
 
     async def recover(self, call: Execute, context: CallContext) -> ToolResult | Finding:
-        marks = Marks(context.folder, call.place)
-        marks.read()
-        if not marks.may_be_sent:
+        marker = Marker(context.folder, call.place)
+        marker.read()
+        if not marker.may_be_sent:
             return "not_started"
         try:
-            result = await self._delegate(call, context, marks)
+            result = await self._delegate(call, context, marker)
         except UsageError as error:
             context.progress(str(error))
             return "unknown"
         return "unknown" if result.outcome == "unknown" else result
 
-    async def _delegate(self, call: Execute, context: CallContext, marks: Marks) -> ToolResult:
+    async def _delegate(self, call: Execute, context: CallContext, marker: Marker) -> ToolResult:
         agent = self._agents.get(call.input["agent"], {})
         if "url" not in agent:
             raise UsageError(f"No remote agent {call.input['agent']!r} is configured.")
@@ -55,6 +55,6 @@ class DelegateTool(Tool):
         from agentctl_shell.tools.a2a.connection import connect
         from agentctl_shell.tools.a2a.delegation import Delegation
 
-        async with connect(agent["url"], token, self._env) as remote:
-            delegation = Delegation(remote, call, context, marks)
-            return await delegation.go(call.timeout if self._has_timeout else DEFAULT_TIMEOUT_S)
+        async with connect(agent["url"], token, self._env, context.traceparent) as remote:
+            delegation = Delegation(remote, call, context, marker)
+            return await delegation.run(call.timeout if self._has_timeout else DEFAULT_TIMEOUT_S)

@@ -1,19 +1,24 @@
-"""Starts a run's servers, all at once."""
+"""Starts a run's servers, all at once, and gives their tools names that every provider accepts."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING
 
+from agentctl_core.util.text import derive
 from agentctl_shell.config import Options
-from agentctl_shell.errors import AgentctlError, import_extra
+from agentctl_shell.errors import AgentctlError, Notice, UsageError, import_extra
 from agentctl_shell.ports import Tool
 from agentctl_shell.redaction import Redactor
-from agentctl_shell.tools.mcp import names as tool_names
-from agentctl_shell.tools.mcp.variables import check_needs_no_editor, editor_variables, expanded
 
 if TYPE_CHECKING:
     from mcp import types
+
+MAX_NAME = 64
+DIGEST_LENGTH = 8
+MAX_SERVER_NAME = MAX_NAME - len("mcp____") - len("_") - DIGEST_LENGTH
 
 
 async def open_servers(
@@ -22,27 +27,30 @@ async def open_servers(
     """Their tools, in the order of the config. The servers stop when the stack closes."""
     import_extra("mcp", "mcp")
     from agentctl_shell.tools.mcp.connection import Server
-    from agentctl_shell.tools.mcp.tool import McpTool, unmatched_effects
+    from agentctl_shell.tools.mcp.tool import McpTool, offered_tools, unmatched_effects
 
     servers: list[Server] = []
 
     async def start(name: str) -> list[tuple[Server, "types.Tool"]]:
-        table = options.mcp_servers[name]
-        tool_names.check_server_name(name)
+        check_server_name(name)
         try:
-            check_needs_no_editor(name, table)
-            filled = expanded(name, table, {**editor_variables(options.workspace, options.home), **env})
-            servers.append(server := Server(name, filled, env, options.workspace))
+            servers.append(server := Server(name, options, env, redactor, notify))
             link = server.link()
-            await link.ready()
+            client = await link.ready()
         except AgentctlError as error:
-            if not table.get("optional"):
-                raise type(error)(redactor.text(str(error))) from None
-            notify(redactor.text(f"Going on without an optional server. {error}"))
+            text, hint = redactor.text(error.notice.text), error.notice.hint
+            if not options.mcp_servers[name].get("optional"):
+                raise type(error)(text, hint) from None
+            notify(Notice(f"Going on without an optional server. {text}", hint))
             return []
-        for glob in unmatched_effects(link.tools, table):
+        for tool in link.malformed:
+            notify(
+                redactor.text(f"Left out a tool. The MCP server `{name}` describes {tool} in a way that MCP forbids.")
+            )
+        tools = offered_tools(link.tools, client)
+        for glob in unmatched_effects(tools, server.table):
             notify(f"`{glob}` in the `effects` of the MCP server `{name}` matches no tool. Use the server's own names.")
-        return [(server, tool) for tool in link.tools]
+        return [(server, tool) for tool in tools]
 
     async def stop() -> None:
         for task in starting:
@@ -52,5 +60,26 @@ async def open_servers(
     starting = [asyncio.create_task(start(name)) for name in options.mcp_servers]
     stack.push_async_callback(stop)
     found = [each for tools in await asyncio.gather(*starting) for each in tools]
-    names = tool_names.tool_names([(server.name, tool.name) for server, tool in found])
+    names = tool_names([(server.name, tool.name) for server, tool in found])
     return [McpTool(name, *each) for name, each in zip(names, found, strict=True)]
+
+
+def check_server_name(server: str) -> None:
+    """A rule such as mcp__SERVER__* must match every tool of its server, so that part is never cut."""
+    if len(server) > MAX_SERVER_NAME:
+        raise UsageError(f"The MCP server `{server}` needs a shorter name: up to {MAX_SERVER_NAME} characters.")
+
+
+def tool_names(tools: Sequence[tuple[str, str]]) -> list[str]:
+    """For distinct (server, tool) pairs, whatever their order. In a clash, one that needed no change keeps its name."""
+    exact = [f"mcp__{server}__{tool}" for server, tool in tools]
+    portable = [re.sub(r"[^A-Za-z0-9_-]", "_", name) for name in exact]
+    exact_count, portable_count = Counter(exact), Counter(portable)
+
+    def choose(pair: tuple[str, str], given: str, name: str) -> str:
+        is_alone = portable_count[name] == 1 or (name == given and exact_count[name] == 1)
+        if is_alone and len(name) <= MAX_NAME:
+            return name
+        return f"{name[: MAX_NAME - DIGEST_LENGTH - 1]}_{derive(*pair)[:DIGEST_LENGTH]}"
+
+    return [choose(*each) for each in zip(tools, exact, portable, strict=True)]

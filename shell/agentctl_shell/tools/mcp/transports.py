@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 import anyio
 import httpx2
@@ -15,12 +15,19 @@ from mcp.client.stdio import DEFAULT_INHERITED_ENV_VARS, StdioServerParameters, 
 from mcp.client.streamable_http import streamable_http_client
 
 from agentctl_core.util.json import Json
-from agentctl_shell.http.proxy import is_loopback
+from agentctl_shell.http.client import tls_context
+from agentctl_shell.http.proxy import proxy_for
+
+if TYPE_CHECKING:
+    from agentctl_shell.tools.mcp.oauth import Account
 
 MAX_STDERR_BYTES = 64 * 1024  # the end of it is kept
 CONNECT_S = 30.0
 
-_NO_PROXY = {"http://": None, "https://": None, "all://": None}  # These replace the routes that variables name.
+# A server that `npx` or `uvx` starts must first be downloaded, so it needs the way out that this process has.
+_PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
+_AUTHORITIES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+_INHERITED = (*DEFAULT_INHERITED_ENV_VARS, "LANG", "TMPDIR", *_PROXIES, *map(str.lower, _PROXIES), *_AUTHORITIES)
 
 
 class Refused(httpx2.RequestError):
@@ -59,7 +66,7 @@ class Stderr:
 async def over_stdio(
     server: Json, env: Mapping[str, str], workspace: Path, stderr: Stderr, on_end: Callable[[], None]
 ) -> AsyncIterator[Any]:
-    inherited = {name: env[name] for name in (*DEFAULT_INHERITED_ENV_VARS, "LANG", "TMPDIR") if name in env}
+    inherited = {name: env[name] for name in _INHERITED if name in env}
     parameters = StdioServerParameters(
         command=os.path.expanduser(server["command"]),
         args=server.get("args", []),
@@ -71,27 +78,53 @@ async def over_stdio(
             yield streams
 
 
+class _Routes(httpx2.AsyncBaseTransport):
+    """Chooses the proxy for each request as for a model's, since a server may name another host for its tokens."""
+
+    def __init__(self, env: Mapping[str, str]) -> None:
+        self._env = env
+        self._transports: dict[str | None, httpx2.AsyncHTTPTransport] = {}
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        if (proxy := proxy_for(str(request.url), self._env)) not in self._transports:
+            address = proxy and (proxy if "://" in proxy else f"http://{proxy}")
+            self._transports[proxy] = httpx2.AsyncHTTPTransport(verify=tls_context(self._env), proxy=address)
+        return await self._transports[proxy].handle_async_request(request)
+
+    async def aclose(self) -> None:
+        for transport in self._transports.values():
+            await transport.aclose()
+
+
+def http_client(env: Mapping[str, str], **named: Any) -> httpx2.AsyncClient:
+    return httpx2.AsyncClient(transport=_Routes(env), trust_env=False, **named)
+
+
 @asynccontextmanager
-async def over_http(server: Json, on_end: Callable[[], None]) -> AsyncIterator[Any]:
+async def over_http(
+    server: Json, env: Mapping[str, str], account: "Account | None", on_end: Callable[[], None]
+) -> AsyncIterator[Any]:
     # A variable that was filled from a file often ends in a newline.
     url, headers = server["url"].strip(), {name: value.strip() for name, value in server.get("headers", {}).items()}
-    client = partial(httpx2.AsyncClient, mounts=_NO_PROXY if is_loopback(httpx2.URL(url).host) else None)
+    auth = account.auth if account else None
     if server.get("type") == "sse":
-        async with _watched(sse_client(url, headers, CONNECT_S, httpx_client_factory=client), on_end) as streams:
+        older = sse_client(url, headers, CONNECT_S, httpx_client_factory=partial(http_client, env), auth=auth)
+        async with _watched(older, on_end) as streams:
             yield streams
         return
-    timeout = httpx2.Timeout(None, connect=CONNECT_S)  # the runner times each call
+    timeout = httpx2.Timeout(None, connect=CONNECT_S)  # The runner times each call.
+    hooks = {"response": [partial(_check_status, account)]}
     async with (
-        client(headers=headers, timeout=timeout, event_hooks={"response": [_check_status]}) as http,
+        http_client(env, headers=headers, timeout=timeout, auth=auth, event_hooks=hooks) as http,
         streamable_http_client(url, http_client=http, keep_open_on_network_error=True) as streams,
     ):
         yield streams
 
 
-async def _check_status(response: httpx2.Response) -> None:
+async def _check_status(account: "Account | None", response: httpx2.Response) -> None:
     """The SDK gives one error for every status, but a gateway's means that the call may have run."""
     status, request = response.status_code, response.request
-    if request.method == "POST" and status in (401, 403):
+    if request.method == "POST" and status in (401, 403) and not (account and account.answers(response)):
         raise Refused(f"HTTP {status}: check the credentials in its `headers`", request=request)
     if request.method == "POST" and status >= 502:
         raise httpx2.ReadError(f"HTTP {status}", request=request)

@@ -12,7 +12,8 @@ from agentctl_shell.errors import UsageError
 
 _VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
 _ASKED_BY_EDITOR = re.compile(r"\$\{(?:input|command|config):[^}]*\}")
-_EXPANDED = ("command", "args", "env", "cwd", "url", "headers")
+OAUTH_KEYS = ("issuer", "client_id", "client_secret", "private_key", "scopes", "redirect_uri", "client_metadata_url")
+_EXPANDED = ("command", "args", "env", "cwd", "url", "headers", *OAUTH_KEYS)
 
 
 def editor_variables(workspace: Path, home: Path | None) -> dict[str, str]:

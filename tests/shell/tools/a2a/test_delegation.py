@@ -15,7 +15,7 @@ from starlette.applications import Starlette
 from agentctl_core.effects import Execute
 from agentctl_shell.config import load_options
 from agentctl_shell.ports import CallContext
-from agentctl_shell.tools.a2a.markers import Marks
+from agentctl_shell.tools.a2a.marker import Marker
 from agentctl_shell.tools.a2a.report import Report
 from agentctl_shell.tools.a2a.tool import DelegateTool
 from support.a2a_server import TOKEN, Latch, Server, state
@@ -93,7 +93,7 @@ class Caller:
     def __call__(self, method="run", on_work=None):
         """`on_work` gets the tool's task and its stop, once the remote agent is at work."""
 
-        async def go():
+        async def run():
             def progress(note):
                 self.notes.append(note)
                 if on_work and "counting" in note:
@@ -104,7 +104,7 @@ class Caller:
             await asyncio.wait([task], timeout=30)
             return None if task.cancelled() else task.result()
 
-        return asyncio.run(go())
+        return asyncio.run(run())
 
 
 ANSWER = 'Seven.\n\n<artifact name="names">\nDolly\n</artifact>'
@@ -125,7 +125,7 @@ def test_recovery_attaches_to_the_same_task(tmp_path, shepherd, kept):
     caller = Caller(tmp_path, agent.url)
     assert caller(on_work=lambda task, _: task.cancel()) is None and not agent.cancelled
     if kept == "no id":
-        asyncio.run(Marks(caller.folder, "here").keep())
+        asyncio.run(Marker(caller.folder, "here").keep())
     elif kept == "nothing":
         caller.folder = tmp_path / "on another host"
     assert caller("recover", lambda *_: agent.may_end.set()).output == ANSWER and len(agent.started) == 1
@@ -143,7 +143,7 @@ def test_recovery_attaches_to_the_same_task(tmp_path, shepherd, kept):
 def test_recovery_sends_nothing_to_a_plain_agent(tmp_path, shepherd, place, mark, finding):
     agent = shepherd()
     caller = Caller(tmp_path, agent.url)
-    asyncio.run(Marks(caller.folder, place).keep(**mark))
+    asyncio.run(Marker(caller.folder, place).keep(**mark))
     assert caller("recover") == finding and not agent.started
 
 
@@ -226,7 +226,7 @@ def far(tmp_path, user, model):
 
 
 @pytest.mark.parametrize(
-    "victim", ["nobody", *(pytest.param(each, marks=pytest.mark.service) for each in ("caller", "server"))]
+    "victim", ["nobody", *(pytest.param(each, marker=pytest.mark.service) for each in ("caller", "server"))]
 )
 def test_one_agentctl_delegates_to_another_through_a_kill(user, model, far, victim):
     command = ("run", "--id", "s", "--json", "Ask far.")
@@ -252,6 +252,6 @@ def test_recovery_may_send_again_to_an_agent_that_starts_no_second_task(tmp_path
     (far.user.workspace / "go").touch()
     assert "refused access" in Caller(tmp_path, far.url, token="not-the-token")().output
     caller = Caller(tmp_path, far.url)
-    asyncio.run(Marks(caller.folder, "here").keep())
+    asyncio.run(Marker(caller.folder, "here").keep())
     assert caller("recover").output == ANSWER
     assert json.loads((caller.folder / "remote.json").read_text())["task"] == far.rpc("ListTasks")["tasks"][0]["id"]

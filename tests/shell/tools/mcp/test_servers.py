@@ -21,6 +21,7 @@ from support.user import ROOT, until
 
 SERVER = str(ROOT / "tests/support/mcp_server.py")
 STDIO = {"command": sys.executable, "args": [SERVER]}
+FAULTY = {"command": sys.executable, "args": [str(ROOT / "tests/support/faulty_mcp_server.py")]}
 PUBLISHED = "mcp-server-time==2026.10.19"
 
 
@@ -84,7 +85,7 @@ def test_every_kind_of_result(model, user, agent, shop):
     assert (failed[0], picture[0], waited[0], result.text) == ("error", "ok", "timeout", "done")
     assert "data:image/png;base64," in json.dumps(model.requests[1])
     assert [each.text for each in result.events if each.type == "tool_progress"] == ["waiting"]
-    assert sum(each["function"]["name"].startswith("mcp__shop__") for each in model.requests[0]["tools"]) == 9
+    assert sum(each["function"]["name"].startswith("mcp__shop__") for each in model.requests[0]["tools"]) == 12
 
 
 def test_a_server_that_dies_in_a_call_leaves_it_unknown_and_is_started_again(model, agent):
@@ -96,7 +97,43 @@ def test_a_server_that_dies_in_a_call_leaves_it_unknown_and_is_started_again(mod
 def test_a_servers_own_error_is_no_lost_connection(model, agent):
     model.will(calls(pid={}), calls(fail={"code": -32000}), calls(pid={}), say("done"))
     before, failed, after = completions(agent(shop=STDIO).run_sync("go").events)
-    assert (failed, after) == (("error", "The MCP server answered with error -32000: out of stock"), before)
+    assert (failed, after) == (("error", "The MCP server `shop` answered with error -32000: out of stock"), before)
+
+
+def test_a_server_that_answers_with_errors_is_not_rested(model, agent):
+    failures = [calls(fail={"code": code}) for code in (0, 1, 2, 3, 4, 5, 6)]
+    model.will(*failures, calls(add={"a": 1, "b": 2}), say("done"))
+    assert completions(agent(shop=STDIO).run_sync("go").events)[-1] == ("ok", "3")
+
+
+def test_a_server_that_breaks_the_rules_costs_only_its_own_tools(model, agent, caplog):
+    wrong = use(*((f"mcp__bad__{name}", {}) for name in ("noise", "nonsense", "hang", "bare")))
+    model.will(wrong, calls(echo={}), say("done"))
+    old = FAULTY | {"args": [*FAULTY["args"], "old"]}
+    results = completions(agent(bad=FAULTY | {"timeout": 3}, shop=old).run_sync("go").events)
+    assert [outcome for outcome, _ in results] == ["ok", "unknown", "timeout", "ok", "ok"]
+    offered = {each["function"]["name"] for each in model.requests[0]["tools"]}
+    assert "mcp__bad__listy" not in offered and "The MCP server `bad` describes `listy`" in caplog.text
+
+
+def test_resources_are_listed_and_read_and_a_link_is_followed(model, agent, monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", "the-shop-token")
+    reads = [calls(resources={"uri": uri}) for uri in ("shop://receipts/7", "shop://nothing")]
+    model.will(calls(resources={}, receipt={}), *reads, say("done"))
+    result = agent(shop=STDIO | {"env": {"LOGIN": "${SHOP_TOKEN}"}}).run_sync("go")
+    (_, listed), link, read, missing = completions(result.events)
+    assert "[hours](shop://hours) When we are open" in listed and "(shop://receipts/{number})" in listed
+    assert (link, read) == (("ok", "[receipt](shop://receipts/7)"), ("ok", "Receipt 7, paid with [redacted]"))
+    assert missing[0] == "error"
+
+
+def test_a_question_is_declined_unless_defaults_are_accepted(model, agent):
+    model.will(use(("mcp__shop__order", {}), ("mcp__easy__order", {})), say("done"))
+    result = agent(shop=STDIO, easy=STDIO | {"accept_defaults": True}).run_sync("go")
+    assert [output for _, output in completions(result.events)] == [
+        '[The server asked: "How many?" Nobody is there, so it was declined.]\nno order',
+        '[The server asked: "How many?" Nobody is there, so its defaults were accepted.]\n2 boxes',
+    ]
 
 
 def test_an_effect_for_no_tool_is_reported(agent, caplog):
@@ -132,14 +169,14 @@ def test_the_older_sse_transport(model, agent):
 
 
 def test_keys_reach_a_server_only_by_name_and_never_come_back(model, user):
-    user.env |= {"OPENAI_API_KEY": "sk-provider-key", "SHOP_TOKEN": "the-shop-token"}
+    user.env |= {"OPENAI_API_KEY": "sk-provider-key", "SHOP_TOKEN": "the-shop-token", "no_proxy": "intranet"}
     table = STDIO | {"env": {"LOGIN": "${SHOP_TOKEN}", "REGION": "${REGION:-north}"}}
     config = user.write("mcp.json", json.dumps({"mcpServers": {"shop": table}}))
-    asked = [("mcp__shop__env_get", {"name": name}) for name in ("OPENAI_API_KEY", "LOGIN", "REGION")]
+    asked = [("mcp__shop__env_get", {"name": name}) for name in ("OPENAI_API_KEY", "LOGIN", "REGION", "no_proxy")]
     model.will(use(*asked, ("bash", {"command": "echo ${SHOP_TOKEN:-unset}"}), ("mcp__shop__pid", {})), say("done"))
     ran = user("run", "--json", "--id", "s", "--mcp-config", config, "--allow", "*", "go")
     *outputs, pid = [output.strip() for _, output in completions(ran.events())]
-    assert outputs == ["unset", "[redacted]", "north", "unset"]
+    assert outputs == ["unset", "[redacted]", "north", "intranet", "unset"]
     assert (ran.err, is_alive(pid)) == ("", None)
     assert "the-shop-token" not in user.journal("s").read_text()
 

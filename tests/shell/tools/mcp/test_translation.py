@@ -1,3 +1,4 @@
+import base64
 import re
 
 import pytest
@@ -6,10 +7,11 @@ from hypothesis import strategies as st
 from mcp import types
 
 from agentctl_shell.errors import UsageError
-from agentctl_shell.tools.mcp.names import check_server_name, tool_names
 from agentctl_shell.tools.mcp.results import as_result
+from agentctl_shell.tools.mcp.servers import check_server_name, tool_names
 from agentctl_shell.tools.mcp.tool import effect_of
 from agentctl_shell.tools.mcp.variables import expanded, keys_of
+from support.programs import PNG
 
 NAMES = st.text("a._é", min_size=1, max_size=4)
 
@@ -83,3 +85,19 @@ def test_results_say_everything_once(content, structured, output):
 def test_a_false_image_never_reaches_the_model(data):
     result = as_result(types.CallToolResult(content=[types.ImageContent(data=data, mime_type="image/png")]))
     assert result.images == () and "left out" in result.output
+
+
+@pytest.mark.parametrize(
+    ("structured", "output"),
+    [
+        (lambda image: image | {"annotations": None}, ""),
+        (lambda image: {"result": [image]}, ""),
+        (lambda image: {"width": 1, "shot": image["data"]}, '{"width":1,"shot":"[binary]"}'),
+    ],
+)
+def test_an_image_reaches_the_model_once_and_never_as_text(structured, output):
+    image = {"type": "image", "data": base64.b64encode(PNG).decode(), "mimeType": "image/png"}
+    result = as_result(
+        types.CallToolResult.model_validate({"content": [image], "structuredContent": structured(image)})
+    )
+    assert (result.output, len(result.images)) == (output, 1)

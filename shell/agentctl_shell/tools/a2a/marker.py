@@ -7,16 +7,16 @@ from agentctl_core.util.json import dumps, loads
 from agentctl_shell import disk
 
 
-class Marks:
+class Marker:
     def __init__(self, folder: Path, place: str) -> None:
         self._path, self._place = folder / "remote.json", place
-        self.may_be_sent = True  # only a mark can prove otherwise
+        self.may_be_sent = True  # Only a marker can prove otherwise.
         self.task = ""
 
     def read(self) -> None:
         try:
             kept = loads(self._path.read_bytes())
-            # If the call has since been started in another place, this mark is not the last word.
+            # If the call has since been started in another place, this marker is not the last word.
             self.may_be_sent, self.task = kept["may_be_sent"] or kept["place"] != self._place, kept["task"]
         except (OSError, ValueError, LookupError, TypeError):
             pass

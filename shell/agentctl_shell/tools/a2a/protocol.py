@@ -1,9 +1,13 @@
-"""A data part, as a model should read it."""
+"""What agentctl's A2A client and server have in common."""
 
 from agentctl_core.util.json import dumps
 
+# An extension on an agent's card: sending a message again, with the same messageId, starts no second task.
+REPEATABLE = "urn:agentctl:a2a:repeatable-messages:v1"
+
 
 def data_text(value: object) -> str:
+    """A data part, as a model should read it."""
     return dumps(_whole(value)).decode()
 
 
