@@ -9,9 +9,9 @@ import sys
 
 # Each is a function of that name, in the module of that name in `commands`. The help lists them in this order.
 COMMANDS = (
-    "run", "resume", "chat", "sessions", "approve", "deny", "steer", "cancel", "fork", "replay", "events", "export",
-    "artifacts", "show", "diff", "undo", "schema", "gc", "tools", "models", "doctor", "trust", "login", "logout",
-    "serve", "submit", "worker",
+    "run", "resume", "chat", "sessions", "search", "memory", "usage", "approve", "deny", "steer", "cancel", "fork",
+    "replay", "events", "export", "artifacts", "show", "diff", "undo", "schema", "gc", "tools", "models", "doctor",
+    "trust", "login", "logout", "serve", "submit", "worker",
 )  # fmt: skip
 
 

@@ -1,7 +1,8 @@
-"""What every request passes first: the token, then the limit on its size."""
+"""What every request passes first: the token, then the limit on its size. Only the card needs no token."""
 
 from hmac import compare_digest
 
+from a2a.utils.constants import AGENT_CARD_WELL_KNOWN_PATH
 from starlette.datastructures import Headers
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -19,7 +20,10 @@ class Authenticator:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         scheme, _, token = Headers(scope=scope).get("authorization", "").partition(" ")
-        if not compare_digest(token.strip().encode(), self._token) or scheme.lower() != "bearer":
+        scope["auth"] = compare_digest(token.strip().encode(), self._token) and scheme.lower() == "bearer"
+        if not scheme and (scope["method"], scope["path"]) == ("GET", AGENT_CARD_WELL_KNOWN_PATH):
+            return await self._app(scope, receive, send)
+        if not scope["auth"]:
             advice = "Send the server's token as `Authorization: Bearer TOKEN`."
             return await refusal(401, advice, {"www-authenticate": "Bearer"})(scope, receive, send)
         body, has_more = bytearray(), True

@@ -45,7 +45,7 @@ async def serve(
     if options.ephemeral:
         raise UsageError("A server keeps its tasks in journals, so it can't be ephemeral. Remove that setting.")
     with _listen(port) as listener:
-        tasks = Tasks(sessions, options, await skills_of(environment, given, options), name, max_runs)
+        tasks = Tasks(sessions, options, await skills_of(sessions, given, options), name, max_runs)
         unfinished = await tasks.open()
         _allow_open_files(max_runs * FILES_PER_RUN + SPARE_CONNECTIONS)
         # What these log is a client's mistake, which the client is told of, and may quote what it sent.

@@ -14,6 +14,7 @@ from agentctl_shell.errors import AgentctlError, SessionBusy, Unavailable
 from agentctl_shell.sessions.handle import HandedOver, NeverBegan
 from agentctl_shell.sessions.request import RunRequest
 from agentctl_shell.sessions.service import Sessions
+from agentctl_shell.telemetry.variables import called_from
 
 POLL_S = 0.05  # for the events of a session that another process runs
 COALESCE_MS = 16
@@ -22,12 +23,12 @@ _STOPPING = "The server is stopping. Try again later."
 
 
 class _ServedRun:
-    def __init__(self, sessions: Sessions, request: RunRequest) -> None:
+    def __init__(self, sessions: Sessions, request: RunRequest, trace: str) -> None:
         self.feed = Feed()
         self._coalescer = Coalescer(self.feed, COALESCE_MS)
         self._environment, self._session = sessions.environment, request.session
         self.begun: asyncio.Future[int | AgentctlError] = asyncio.get_running_loop().create_future()
-        self.run = sessions.start(request, self._listen)
+        self.run = sessions.start(request, self._listen, environment=called_from(trace, sessions.environment))
         self.task = asyncio.create_task(self._see_through())
 
     def _listen(self, events: list[Json]) -> None:
@@ -78,15 +79,15 @@ class Runs:
         if live := self._live.get(session):
             await asyncio.wait([live.task], timeout=GRACE_S)
 
-    async def start(self, request: RunRequest) -> int:
-        """Returns the seq of the run's first step, once stored."""
+    async def start(self, request: RunRequest, trace: str = "") -> int:
+        """Returns the seq of the run's first step, once stored. `trace` is the client's traceparent."""
         session = request.session
         if (last := self._live.get(session)) and last.feed.has_finished:
             await asyncio.wait([last.task])  # it is letting go of the session
         if session in self._live:
             raise SessionBusy(f"Task {session} is working. Wait for it, or cancel it.")
         self.check_room()
-        live = self._live[session] = _ServedRun(self._sessions, request)
+        live = self._live[session] = _ServedRun(self._sessions, request, trace)
         live.task.add_done_callback(lambda _: self._live.pop(session).feed.close())
         begun = await asyncio.shield(live.begun)
         if isinstance(begun, AgentctlError):

@@ -42,11 +42,12 @@ async def work(
     environment = sessions.environment
     await sessions.is_live("probe")  # a store that is out of reach is an error now, not in every job
     client = await connect(route, environment.env, warns=True)
+    activities = Activities(Sessions(_without_options(environment)), given, grace_s)
     worker = Worker(
         client,
         task_queue=route.task_queue,
         workflows=[OrderWorkflow],
-        activities=[Activities(Sessions(_without_options(environment)), given, grace_s).carry_out],
+        activities=[activities.carry_out, activities.cancel],
         max_concurrent_activities=max_sessions,
         max_cached_workflows=0,  # histories are short, and a cached one would wait for a worker that has died
         max_heartbeat_throttle_interval=timedelta(seconds=1),

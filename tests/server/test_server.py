@@ -5,9 +5,11 @@ import socket
 
 import httpx
 import pytest
+from a2a.compat.v0_3 import types as types_of_0_3
 
 from agentctl.server import auth, feed
 from agentctl.server.a2a import messages
+from agentctl_core.util.text import derive
 from agentctl_shell.errors import UsageError
 from support.a2a_server import HEADERS, TOKEN, Latch, Refused, Server, folded, frames, message, state, texts
 from support.model import HANG_UP, Rejection, ScriptedModel, say, stop, tool_results, use, words
@@ -21,6 +23,7 @@ tools = ["read", "write", "edit"]
 allow = ["*"]
 deny = ["read(note.txt)"]
 """
+CARD = "/.well-known/agent-card.json"
 TOUCH = ("bash", {"command": "echo once >> log"})
 
 
@@ -28,7 +31,14 @@ TOUCH = ("bash", {"command": "echo once >> log"})
 def shared(tmp_path_factory):
     with ScriptedModel() as model:
         user = User(tmp_path_factory.mktemp("served"), model)
-        options = ("--config", user.write("c.toml", CONFIG), "--tools", "read,write,bash,artifacts", "--max-runs", 2)
+        options = (
+            "--config",
+            user.write("c.toml", CONFIG),
+            "--tools",
+            "read,write,bash,artifacts,ask",
+            "--max-runs",
+            2,
+        )
         try:
             yield Server(user, *options), model
         finally:
@@ -121,6 +131,60 @@ def test_a_repeated_message_starts_no_second_task_and_decides_no_second_call(ser
     assert refusal(server.send, "approve", taskId=task["id"]) == -32004
 
 
+def test_an_id_that_comes_again_with_other_content_is_another_message(server, script):
+    script.will(use(TOUCH, ("bash", {"command": "true"})), say("Paris"), say("Oslo"))
+    first = server.send("France?", messageId="reused")
+    for call in pending(first):
+        done = server.send(f"approve {call['call_id']}", taskId=first["id"], messageId="reused")
+    second = server.send("Norway?", messageId="reused")
+    assert (texts(done), texts(second)) == ({"answer": "Paris"}, {"answer": "Oslo"})
+    assert "France" not in json.dumps(script.requests[-1])
+
+
+def test_a_message_whose_task_an_earlier_release_named_is_known_by_its_text(user, model):
+    workspace, skill = derive("agentctl", str(user.workspace.resolve()))[:8], derive("default")[:6]
+    stored = f"a2a-{workspace}.{derive('m', 'context')}.1-{derive('m')[:16]}-{skill}"
+    assert user("run", "--id", stored, "Go.").code == 0
+    server = Server(user)
+    assert (server.send("Go.", messageId="m")["id"], len(model.requests)) == (stored, 1)
+    assert server.send("Stop.", messageId="m")["id"] != stored
+
+
+def test_a_question_needs_input_and_the_next_message_is_its_answer(server, script):
+    question = ("ask_user", {"question": "Which city?", "options": ["Oslo", "Bergen"]})
+    script.will(use(question), use(("ask_user", {"question": "Approve or deny?"})), say("Fine."))
+    task = server.send("Go.")
+    asked = task["status"]["message"]["parts"][0]["text"]
+    assert state(task) == "INPUT_REQUIRED" and asked.startswith("Which city?") and "Bergen" in asked
+    assert refusal(server.send, {"data": {"decision": "approve"}}, taskId=task["id"]) == -32602
+    for _ in range(2):  # The repeat must not answer the second question.
+        assert state(server.send("Oslo", taskId=task["id"], messageId="answer")) == "INPUT_REQUIRED"
+    assert state(server.send("deny", taskId=task["id"])) == "COMPLETED"
+    assert tool_results(script.requests[-1]) == ["Oslo", "deny"]
+
+
+def test_a_client_of_0_3_streams_a_task_and_decides_its_call(server, script):
+    def call(method, text, **ids):
+        said = {"kind": "message", "messageId": text, "role": "user", "parts": [{"kind": "text", "text": text}], **ids}
+        request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": {"message": said}}
+        return httpx.post(url, json=request, headers={"authorization": HEADERS["authorization"]}, trust_env=False)
+
+    script.will(use(TOUCH), say("Fine."))
+    url = types_of_0_3.AgentCard.model_validate(server.http.get(CARD).json()).url
+    *_, (_, last) = frames(call("message/stream", "An old client's task.").text.splitlines())
+    assert last["result"]["status"]["state"] == "input-required"
+    done = call("message/send", "approve", taskId=last["result"]["taskId"]).json()["result"]
+    assert (done["status"]["state"], texts(done)) == ("completed", {"answer": "Fine."})
+
+
+def test_the_card_can_be_cached_and_asked_for_as_the_extended_one(server):
+    card = server.http.get(CARD)
+    assert (card.headers["cache-control"], card.headers["vary"]) == ("private, max-age=300", "Authorization")
+    assert server.http.get(CARD, headers={"if-none-match": card.headers["etag"]}).status_code == 304
+    assert httpx.get(server.url + CARD, trust_env=False).headers["etag"] != card.headers["etag"]
+    assert server.rpc("GetExtendedAgentCard")["skills"][-1]["id"] == "greedy"
+
+
 @pytest.mark.parametrize("options", [(), ("--no-resume",)])
 def test_the_command_line_can_approve(server, script, options):
     script.will(use(TOUCH), say("Fine."))
@@ -130,7 +194,7 @@ def test_the_command_line_can_approve(server, script, options):
 
 
 def test_a_skill_only_narrows(server, script):
-    card = server.http.get("/.well-known/agent-card.json").json()
+    card = server.http.get(CARD).json()
     assert [each["id"] for each in card["skills"]] == ["default", "coder", "reviewer", "analyst", "greedy"]
     script.will(use(("read", {"path": "note.txt"})), use(("write", {"path": "log", "content": "x"})), say("Fine."))
     task = server.send("Go.", metadata={"skill": "greedy", "allow": ["*"], "model": "openai-chat/dear"})
@@ -153,10 +217,13 @@ def test_a_client_sees_no_other_session(server, script):
 
 
 @pytest.mark.parametrize("header", [None, "Bearer", "Bearer wrong", f"Basic {TOKEN}", "Bearer é".encode()])
-def test_every_route_needs_the_token(server, header):
+def test_every_route_needs_the_token_but_a_card_that_says_so(server, header):
     with httpx.Client(base_url=server.url, headers={"authorization": header} if header else {}, verify=False) as http:
-        for path in ("/.well-known/agent-card.json", "/tasks", "/sessions/x/events"):
+        for path in ("/extendedAgentCard", "/tasks", "/v1/card", "/sessions/x/events"):
             assert http.get(path).status_code == 401
+        card = http.get(CARD)
+        assert "greedy" not in card.text
+        assert card.status_code == 401 if header else "bearer" in card.json()["securitySchemes"]
         assert http.post("/", json={}).status_code == 401
 
 
@@ -173,6 +240,9 @@ def test_bad_messages_start_nothing(server, script):
     assert refusal(server.rpc, "SendMessage", message=message("Go."), configuration=push) == -32003
     assert server.http.post("/", content=iter([b" " * auth.MAX_REQUEST_BYTES, b"{}"])).status_code == 413
     assert server.http.post("/", content=b"{").json()["error"]["code"] == -32700
+    assert (
+        server.http.post("/", content=b"Hi", headers={"content-type": "text/plain"}).json()["error"]["code"] == -32005
+    )
     assert not script.requests and server.rpc("ListTasks")["totalSize"] == before
 
 
@@ -365,7 +435,7 @@ def test_a_message_whose_task_was_removed_is_not_run_again(user, model):
 @pytest.mark.parametrize("name", ["", "\udcff", "x" * 101])
 def test_a_name_that_no_card_can_hold_is_a_usage_error(user, name):
     ran = user("serve", "--port", 0, "--name", name)
-    assert (ran.code, "--name takes" in ran.err) == (2, True)
+    assert (ran.code, ("UTF-8" if name == "\udcff" else "--name takes") in ran.err) == (2, True)
 
 
 def test_a_port_in_use_is_a_usage_error(user, server):

@@ -3,8 +3,12 @@
 import asyncio
 import signal
 import socket
+import ssl
+import threading
+from contextlib import contextmanager, suppress
 
 import pytest
+import trustme
 from temporalio.client import Client
 
 from agentctl_shell.ports import Environment
@@ -12,6 +16,7 @@ from agentctl_shell.sessions import local, submissions
 from agentctl_shell.sessions.catalog import list_sessions
 from agentctl_shell.sessions.handle import Caller
 from support import services
+from support.collector import Collector
 from support.fleet import follow_script
 from support.model import Rejection, say, use
 from support.served import with_store
@@ -284,3 +289,69 @@ def test_resume_here_carries_out_what_is_queued(user, model, fleet):
     reaches(user, "s", "queued")
     assert user("resume", "s", "--here").out == user.wait(waiting).out == "ok\n"
     assert [each["text"] for each in user("events", "s", "--follow").events("user_message")] == ["First", "Second"]
+
+
+def test_a_cancel_in_temporal_ends_the_session_whether_it_is_queued_or_running(user, model, fleet):
+    async def cancel(handle):
+        if (await handle.describe()).status.name == "RUNNING":
+            await handle.cancel()
+
+    model.respond = follow_script
+    assert user("submit", "--id", "queued", "--allow", "bash", "echo no >> log").code == 0
+    assert until(lambda: on_workflows(user, cancel))
+    fleet.start("--max-sessions", 1)
+    reaches(user, "queued", "cancelled")
+    assert (model.requests, user.read("log")) == ([], "")
+
+    assert user("submit", "--id", "running", "--allow", "bash", f"echo began >> log; {WAIT_FOR_GO}").code == 0
+    until(lambda: user.read("log") and len(on_workflows(user, cancel)) == 2, 90)
+    reaches(user, "running", "cancelled")
+    assert [each["outcome"] for each in user("events", "running").events("tool_completed")] == ["cancelled"]
+
+
+@contextmanager
+def tls_in_front_of(port, authority):
+    """The development server has no TLS of its own."""
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    context.set_alpn_protocols(["h2"])
+    authority.issue_cert("localhost").configure_cert(context)
+
+    async def copy(reader, writer):
+        with suppress(OSError):
+            while data := await reader.read(65536):
+                writer.write(data)
+        writer.close()
+
+    async def relay(reader, writer):
+        from_server, to_server = await asyncio.open_connection("127.0.0.1", port)
+        await asyncio.gather(copy(reader, to_server), copy(from_server, writer))
+
+    async def serve():
+        async with await asyncio.start_server(relay, sock=listener, ssl=context):
+            await asyncio.to_thread(is_over.wait)
+
+    listener, is_over = socket.create_server(("127.0.0.1", 0)), threading.Event()
+    threading.Thread(target=asyncio.run, args=(serve(),), daemon=True).start()
+    try:
+        yield f"127.0.0.1:{listener.getsockname()[1]}"
+    finally:
+        is_over.set()
+
+
+def test_a_run_goes_over_tls_and_stays_in_its_submitters_trace(user, fleet, temporal):
+    authority, trace, span = trustme.CA(), "4b" * 16, "a7" * 8
+
+    def trusting(ca):
+        return {
+            "TEMPORAL_TLS_SERVER_CA_CERT_DATA": ca.cert_pem.bytes().decode(),
+            "TEMPORAL_TLS_SERVER_NAME": "localhost",
+        }
+
+    with tls_in_front_of(temporal.port, authority) as address, Collector() as collector:
+        user.env |= {"AGENTCTL_TEMPORAL": address, "TRACEPARENT": f"00-{trace}-{span}-01", **trusting(trustme.CA())}
+        assert user("submit", "Hi").code == 75
+        user.env |= trusting(authority)
+        fleet.start(**trusting(authority), OTEL_EXPORTER_OTLP_ENDPOINT=collector.url)
+        assert user("submit", "--wait", "Hi").out == "ok\n"
+        [run] = until(lambda: collector.named("invoke_agent"))
+    assert (run.trace, run.parent) == (trace, span)

@@ -1,24 +1,26 @@
-"""What a server offers: its own options, and each profile as far as that narrows them."""
+"""The card, and the skills on it: the server's own options, and each profile as far as that narrows them."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+from a2a.types import AgentCard
 from attrs import frozen
+from google.protobuf.json_format import ParseDict
 
+from agentctl._version import __version__
 from agentctl_core.settings import SUBMIT_PLAN, ToolSpec
 from agentctl_core.util.json import Json
 from agentctl_shell.config import Options
 from agentctl_shell.config.options import OPTIONS
 from agentctl_shell.config.profiles import SHIPPED
 from agentctl_shell.errors import UsageError
-from agentctl_shell.models.providers import default_model
-from agentctl_shell.ports import Environment
-from agentctl_shell.sessions.discovery import offered_tools
-from agentctl_shell.sessions.setup import model_client, redactor_for
+from agentctl_shell.sessions.service import Sessions
 from agentctl_shell.tools import selection
+from agentctl_shell.tools.a2a.protocol import REPEATABLE
 
 DEFAULT = "default"
+_ANY_TASK = "Carries out a task with the server's tools"
 
 
 @frozen
@@ -28,18 +30,43 @@ class CardSkill:
     given: Mapping[str, Any]
 
 
-async def skills_of(environment: Environment, given: Mapping[str, Any], options: Options) -> list[CardSkill]:
+def card(name: str, skills: Sequence[CardSkill] | None, url: str) -> AgentCard:
+    """Without `skills` it is the card that anyone may read, which holds nothing that the user wrote of a profile."""
+    shown = skills or [CardSkill(DEFAULT, f"{_ANY_TASK}. With the token, this card lists all skills", {})]
+    repeatable = {"uri": REPEATABLE, "description": "A message that is sent again starts no second task."}
+    interfaces = (("JSONRPC", "1.0"), ("HTTP+JSON", "1.0"), ("JSONRPC", "0.3"), ("HTTP+JSON", "0.3"))
+    written = {
+        "name": name,
+        "description": f"{shown[0].description}. A message chooses a skill by its id, in metadata.skill.",
+        "version": __version__,
+        "supportedInterfaces": [
+            {"url": url, "protocolBinding": binding, "protocolVersion": version} for binding, version in interfaces
+        ],
+        "capabilities": {
+            "streaming": True,
+            "pushNotifications": False,
+            "extendedAgentCard": True,
+            "extensions": [repeatable],
+        },
+        "securitySchemes": {"bearer": {"httpAuthSecurityScheme": {"scheme": "Bearer"}}},
+        "securityRequirements": [{"schemes": {"bearer": {}}}],
+        "defaultInputModes": ["text/plain", "application/json", "image/png", "image/jpeg", "image/gif", "image/webp"],
+        "defaultOutputModes": ["text/plain", "application/json"],
+        "skills": [{"id": s.name, "name": s.name, "description": s.description, "tags": [s.name]} for s in shown],
+    }
+    return ParseDict(written, AgentCard())
+
+
+async def skills_of(sessions: Sessions, given: Mapping[str, Any], options: Options) -> list[CardSkill]:
     """The first is the default. Options that no run could start with fail here, before any client comes."""
-    model = options.model or default_model(environment.env)
-    async with model_client(environment, options, redactor_for(environment, options), model=model) as models:
-        models.check(model)
-    tools = [spec for spec in await offered_tools(environment, given) if spec.name != SUBMIT_PLAN]
+    await sessions.check_model(options)
+    tools = [spec for spec in await sessions.tools(given) if spec.name != SUBMIT_PLAN]
     # A session adds up the rules of its runs, but a task has only those that the server has now.
     given = {**given, "reset_rules": True, "one_turn": False}
     profiles = {name: each for name, each in (SHIPPED | options.agents).items() if "url" not in each}
     if options.agent:
         return [CardSkill(options.agent, profiles[options.agent].get("description", options.agent), given)]
-    own = CardSkill(DEFAULT, "Carries out a task with the server's tools", given)
+    own = CardSkill(DEFAULT, _ANY_TASK, given)
     others = (
         CardSkill(name, profile.get("description", name), given | _narrowing(profile, given, options, tools))
         for name, profile in profiles.items()

@@ -13,11 +13,13 @@ from a2a.utils import task as paging
 from a2a.utils.proto_utils import validate_proto_required_fields
 from google.protobuf.json_format import MessageToDict, ParseDict, SerializeToJsonError
 
+from agentctl.server.a2a.card import card
 from agentctl.server.a2a.messages import UnsupportedPart
 from agentctl.server.a2a.tasks import Tasks, UnknownTask, WrongState
 from agentctl.views.formats.a2a import TaskView
 from agentctl_core.util.json import Json
 from agentctl_shell.errors import AgentctlError, StoreError, UsageError
+from agentctl_shell.telemetry.variables import traceparent
 
 DEFAULT_PAGE_SIZE = 50
 
@@ -54,8 +56,8 @@ def _update(item: Json) -> Event:
 
 
 class Handler(RequestHandler):
-    def __init__(self, tasks: Tasks) -> None:
-        self._tasks = tasks
+    def __init__(self, name: str, tasks: Tasks) -> None:
+        self._name, self._tasks = name, tasks
 
     async def _send(self, params: pb.SendMessageRequest, context: ServerCallContext) -> TaskView:
         validate_proto_required_fields(params)
@@ -67,7 +69,9 @@ class Handler(RequestHandler):
         except (SerializeToJsonError, ValueError):
             raise UsageError("The message holds a number that is not finite. Send it as a string.") from None
         skill = (request.get("metadata", {}) | request["message"].get("metadata", {})).get("skill")
-        return await self._tasks.send(request["message"], skill, base_url(context.state["headers"]))
+        headers = context.state["headers"]
+        trace = traceparent({"TRACEPARENT": headers.get("traceparent", "")})
+        return await self._tasks.send(request["message"], skill, base_url(headers), trace)
 
     async def on_message_send(self, params: pb.SendMessageRequest, context: ServerCallContext) -> pb.Task:
         with _as_a2a_errors():
@@ -134,8 +138,8 @@ class Handler(RequestHandler):
     on_create_task_push_notification_config = on_get_task_push_notification_config = _no_push
     on_list_task_push_notification_configs = on_delete_task_push_notification_config = _no_push
 
-    async def on_get_extended_agent_card(self, params: Any, context: ServerCallContext) -> NoReturn:
-        raise errors.UnsupportedOperationError("This server has only one card.")
+    async def on_get_extended_agent_card(self, params: Any, context: ServerCallContext) -> pb.AgentCard:
+        return card(self._name, self._tasks.skills, base_url(context.state["headers"]))
 
 
 def _place(summary: Json) -> paging.ListTasksCursor:

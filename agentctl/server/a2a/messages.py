@@ -1,8 +1,11 @@
-"""What a client's message says: a prompt, or a decision. Messages here are in the protocol's JSON."""
+"""What a client's message says: a prompt, a decision or an answer. Messages here are in the protocol's JSON."""
 
 import json
 import re
 from base64 import b64decode
+from collections.abc import Mapping
+
+from attrs import evolve
 
 from agentctl_core.messages import Image
 from agentctl_core.util.json import Json
@@ -49,6 +52,27 @@ def _decoded(data: bytes, name: str) -> str:
     except UnicodeError:
         pass
     raise UnsupportedPart(f"{name} is neither UTF-8 text nor a PNG, JPEG, GIF or WebP image. Convert it to one.")
+
+
+def reply(session: str, message: Json, waiting: Mapping[str, str], receipt: str) -> DecideRequest:
+    """`waiting` has the reason of each open review, by call. While a question is open, any text is its answer."""
+    questions = [call for call, reason in waiting.items() if reason == "question"]
+    if questions and not any(
+        isinstance(data := part.get("data"), dict) and "decision" in data for part in message["parts"]
+    ):
+        answer, pictures = prompt(message)
+        if pictures:
+            raise UnsupportedPart("An answer is text or data. Send it without the image.")
+        return DecideRequest(session, True, questions[:1], reason=answer, by=receipt)  # The model gets only the answer.
+    request = decision(session, message)
+    if questions and request.approved:
+        calls = request.call_ids or [
+            call for call, why in waiting.items() if why not in ("question", "unknown_outcome")
+        ]
+        if not calls or set(calls) & set(questions):
+            raise UsageError("A question can't be approved. Send its answer as text.")
+        request = evolve(request, call_ids=calls, every=False)
+    return evolve(request, reason=f"{request.reason} {receipt}".strip())
 
 
 def decision(session: str, message: Json) -> DecideRequest:

@@ -1,9 +1,11 @@
 """Task ids. A task's id is its session's, and says all that the journal doesn't: whose it is, and what began it."""
 
+import json
 import re
 
 from attrs import frozen
 
+from agentctl_core.util.json import Json
 from agentctl_core.util.text import derive
 from agentctl_shell.errors import UsageError
 
@@ -31,20 +33,30 @@ def parse(session: str) -> TaskName | None:
     return TaskName(found[1], found[2], int(found[3]), found[4], found[5]) if found else None
 
 
-def server_mark(name: str, workspace: str) -> str:
+def server_digest(name: str, workspace: str) -> str:
     return derive(name, workspace)[:8]
 
 
-def message_mark(message_id: str) -> str:
-    return derive(message_id)[:16]
-
-
-def skill_mark(skill: str) -> str:
+def skill_digest(skill: str) -> str:
     return derive(skill)[:6]
 
 
-def context_for(context_id: str, message_id: str) -> str:
-    """A new context is named after its first message, so that the message finds it if it comes again."""
-    if context_id and not re.fullmatch(_CONTEXT, context_id):
+@frozen
+class MessageName:
+    """What a message is known by when it comes again."""
+
+    digest: str
+    context: str
+
+
+def message_names(message: Json, skill: object) -> tuple[MessageName, MessageName]:
+    """By its id and content, since clients reuse ids; and by its id alone, as release 0.1 stored it.
+
+    A new context is named after its first message, so that the message finds it if it comes again.
+    """
+    context, id = message.get("contextId", ""), message["messageId"]
+    if context and not re.fullmatch(_CONTEXT, context):
         raise UsageError(f"A contextId has up to {MAX_CONTEXT_CHARS} letters, digits, '.', '_' and '-'. Or send none.")
-    return context_id or derive(message_id, "context")
+    whole = derive(id, json.dumps([message["parts"], skill], sort_keys=True))
+    by_id = MessageName(derive(id)[:16], context or derive(id, "context"))
+    return MessageName(whole[:16], context or derive(whole, "context")), by_id

@@ -9,7 +9,7 @@ from attrs import evolve
 
 from agentctl.server.a2a import messages, task_ids
 from agentctl.server.a2a.card import CardSkill
-from agentctl.server.a2a.task_ids import TaskName
+from agentctl.server.a2a.task_ids import MessageName, TaskName
 from agentctl.server.runs import Runs
 from agentctl.views.formats.a2a import INPUT_REQUIRED, SUBMITTED, WORKING, TaskView, state_of
 from agentctl_core.util.json import Json
@@ -37,7 +37,7 @@ class Tasks:
     ) -> None:
         self.runs, self.skills, self.sessions = Runs(sessions, max_runs), skills, sessions
         self._remembered = options.remembered()
-        self._server = task_ids.server_mark(name, str(options.workspace))
+        self._server = task_ids.server_digest(name, str(options.workspace))
         self._contexts: dict[str, set[TaskName]] = {}
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
@@ -116,37 +116,54 @@ class Tasks:
             except Unavailable:
                 await asyncio.sleep(0 if self.runs.is_closed else RETRY_S)
 
-    async def send(self, message: Json, skill: object, base_url: str) -> TaskView:
+    async def send(self, message: Json, skill: object, base_url: str, trace: str = "") -> TaskView:
         """The task as it was when it had taken the message in. A message that comes again changes nothing."""
         name = self.name(message["taskId"]) if "taskId" in message else None
         if name and message.get("contextId", name.context) != name.context:
             raise UsageError(f"That task belongs to the context {name.context}. Send that contextId, or none.")
-        context = name.context if name else task_ids.context_for(message.get("contextId", ""), message["messageId"])
-        async with self._locks.setdefault(context, asyncio.Lock()):
-            name, seq = await (self._decide(name, message) if name else self._begin(context, message, skill))
+        said, older = task_ids.message_names(message, skill)
+        if not name and (repeated := await self._begun_by_older(older, message)):
+            return await self.view(repeated.id, base_url)
+        async with self._locks.setdefault(name.context if name else said.context, asyncio.Lock()):
+            if name:
+                name, seq = await self._decide(name, message, (said.digest, older.digest), trace)
+            else:
+                name, seq = await self._begin(said, message, skill, trace)
         return await self.view(str(name), base_url, seq)
 
-    async def _decide(self, name: TaskName, message: Json) -> tuple[TaskName, int | None]:
-        view, mark = await self.view(str(name)), task_ids.message_mark(message["messageId"])
-        receipt = f"(A2A message {mark})"  # journalled with the decision, so that a repeat can't decide the next call
-        if mark == name.message or any(reason.endswith(receipt) for reason in view.reasons):
+    async def _decide(
+        self, name: TaskName, message: Json, digests: tuple[str, ...], trace: str
+    ) -> tuple[TaskName, int | None]:
+        view = await self.view(str(name))
+        # The receipt is journalled with the decision, so that a repeat can't decide the next call.
+        receipts = tuple(f"(A2A message {digest})" for digest in digests)
+        if name.message in digests or any(each.endswith(receipts) for each in view.receipts):
             return name, None
         if view.state != INPUT_REQUIRED:
             how = "has ended. To go on, send its contextId and no taskId" if view.is_over else "is working. Wait for it"
             raise WrongState(f"Task {name} {how}.")
-        request = messages.decision(str(name), message)
-        request = evolve(request, reason=f"{request.reason} {receipt}".strip(), at_seq=view.seq)
+        request = evolve(messages.reply(str(name), message, view.waiting, receipts[0]), at_seq=view.seq)
         await self.runs.await_release(str(name))
-        return name, await self.runs.start(self._with_options(request))
+        return name, await self.runs.start(self._with_options(request), trace)
 
-    async def _begin(self, context: str, message: Json, skill: object) -> tuple[TaskName, int | None]:
-        known, mark = sorted(self._contexts.get(context, ())), task_ids.message_mark(message["messageId"])
-        earlier = [each for each in known if each.message == mark]
+    async def _begun_by(self, message: MessageName) -> TaskView | None:
+        earlier = sorted(each for each in self._contexts.get(message.context, ()) if each.message == message.digest)
         if repeated := await self._latest(earlier):
-            return self.name(repeated.id), None
+            return repeated
         for each in earlier:
             with suppress(UnknownSession):
-                await self.sessions.journal(str(each))  # refuses a message whose task ran, and has been removed since
+                await self.sessions.journal(str(each))  # It refuses a message whose task ran, and was removed since.
+        return None
+
+    async def _begun_by_older(self, older: MessageName, message: Json) -> TaskView | None:
+        """The id of such a task says nothing of its message's content, so the text is compared."""
+        view = await self._begun_by(older)
+        return view if view and view.prompt == messages.prompt(message)[0] else None
+
+    async def _begin(self, said: MessageName, message: Json, skill: object, trace: str) -> tuple[TaskName, int | None]:
+        if repeated := await self._begun_by(said):
+            return self.name(repeated.id), None
+        context, known = said.context, sorted(self._contexts.get(said.context, ()))
         text, images = messages.prompt(message)
         last = await self._latest(known)
         if last and not last.is_over:
@@ -154,15 +171,15 @@ class Tasks:
         number = known[-1].number + 1 if known else 1
         if number > task_ids.MAX_TASKS_IN_CONTEXT:
             raise UsageError(f"A context holds up to {task_ids.MAX_TASKS_IN_CONTEXT} tasks. Start another.")
-        chosen = self.name(last.id).skill if last and skill is None else self._skill_mark(skill)
-        name = TaskName(self._server, context, number, mark, chosen)
-        said = UserMessage(text, images=images)
-        request = self._with_options(ResumeRequest(str(name), said) if last else StartRequest(str(name), said))
+        chosen = self.name(last.id).skill if last and skill is None else self._skill_digest(skill)
+        name = TaskName(self._server, context, number, said.digest, chosen)
+        prompt = UserMessage(text, images=images)
+        request = self._with_options(ResumeRequest(str(name), prompt) if last else StartRequest(str(name), prompt))
         self.runs.check_room()
         try:
             if last:
-                await self.sessions.fork(last.id, last.seq, request.session)
-            return name, await self.runs.start(request)
+                await self.sessions.fork(last.id, last.seq, request.session, trace=trace)
+            return name, await self.runs.start(request, trace)
         finally:
             with suppress(AgentctlError):
                 await self.sessions.journal(request.session)  # whatever went wrong, an id that exists is taken
@@ -174,11 +191,11 @@ class Tasks:
                 return await self.get(str(name))
         return None
 
-    def _skill_mark(self, skill: object) -> str:
+    def _skill_digest(self, skill: object) -> str:
         offered = [each.name for each in self.skills]
         if skill is not None and skill not in offered:
             raise UsageError(f"This server has no such skill. It offers: {', '.join(offered)}.")
-        return task_ids.skill_mark(str(skill or offered[0]))
+        return task_ids.skill_digest(str(skill or offered[0]))
 
     async def _go_on(self, view: TaskView) -> None:
         await self.runs.start(self._with_options(ResumeRequest(view.id, at_seq=view.seq)))
@@ -186,7 +203,7 @@ class Tasks:
     def _with_options(self, request: RunRequest) -> RunRequest:
         """With the options that the server has now, and none that the session remembers."""
         for skill in self.skills:
-            if task_ids.skill_mark(skill.name) == self.name(request.session).skill:
+            if task_ids.skill_digest(skill.name) == self.name(request.session).skill:
                 return evolve(request, options=skill.given, remembered=self._remembered)
         raise UsageError("This server no longer offers the skill that the task began with.")
 

@@ -35,7 +35,7 @@ class TaskView:
 
     def _begin(self) -> None:
         self.status: Json = {"state": SUBMITTED}
-        self.reasons: list[str] = []  # of its decisions
+        self.receipts: list[str] = []  # The reason and the author of each decision, where a receipt may stand.
         self._history: list[Json] = []
         self._artifacts: dict[str, Json] = {}
         self._reviews: dict[str, Json] = {}
@@ -49,6 +49,15 @@ class TaskView:
     @property
     def is_over(self) -> bool:
         return self.state not in (SUBMITTED, WORKING, INPUT_REQUIRED)
+
+    @property
+    def prompt(self) -> str:
+        return str(self._history[0]["parts"][0]["text"]) if self._history else ""
+
+    @property
+    def waiting(self) -> dict[str, str]:
+        """The reason of each open review, by call."""
+        return {id: each["reason"] for id, each in self._reviews.items()}
 
     def task(self) -> Json:
         artifacts = [each | {"parts": [*self._parts[id]]} for id, each in self._artifacts.items() if self._parts[id]]
@@ -142,11 +151,14 @@ class TaskView:
         calls = [
             {name: each[name] for name in ("call_id", "name", "input", "reason")} for each in self._reviews.values()
         ]
-        lines = ["These calls await a decision:", *map(_question, calls), _HOW_TO_DECIDE]
+        if asked := next((each["input"] for each in calls if each["reason"] == "question"), None):
+            lines = [asked["question"], *(f"- {option}" for option in asked.get("options", ()))]
+        else:
+            lines = ["These calls await a decision:", *map(_call_line, calls), _HOW_TO_DECIDE]
         return self._set(INPUT_REQUIRED, event, "\n".join(lines), _data({"pending": calls}))
 
     def _decided(self, event: Json) -> list[Json]:
-        self.reasons.append(event["reason"])
+        self.receipts += [event["reason"], event.get("by") or ""]
         self._reviews.pop(event["call_id"], None)
         if self.state != INPUT_REQUIRED:
             return []
@@ -192,7 +204,7 @@ def _answer(text: str) -> Json:
     return {"artifactId": ANSWER, "name": ANSWER, "parts": [{"text": text}]}
 
 
-def _question(call: Json) -> str:
+def _call_line(call: Json) -> str:
     doubt = " (may have run already; approve it by its id)" if call["reason"] == "unknown_outcome" else ""
     return f"{call['call_id']}: {call['name']} {dumps(call['input']).decode()}{doubt}"
 

@@ -149,7 +149,7 @@ class LocalRun:
             self._open_fixture(),
             self._lease.scratch / SNAPSHOT if environment.store.durable else None,
         )
-        listener = self._traced()
+        listener, ports = self._traced(ports)
         self._past.clear()
         begin = Begin(
             at=now(),
@@ -199,13 +199,13 @@ class LocalRun:
 
         await save_all(self._environment.store, self._request.session, folder, self._environment.notify)
 
-    def _traced(self) -> Listener:
+    def _traced(self, ports: Ports) -> tuple[Listener, Ports]:
         if not telemetry.is_wanted(self._environment.env):
-            return self._caller.on_events
+            return self._caller.on_events, ports
         from agentctl_shell.telemetry.listener import with_tracing
 
         past = (event for entry in self._past for event in events_of(self._request.session, entry))
-        return with_tracing(self._caller.on_events, self._environment, self._stored.header, past)
+        return with_tracing(self._caller.on_events, ports, self._environment, self._stored.header, past)
 
     def _open_fixture(self) -> Callable[[Entry], None] | None:
         """A fixture is whole: it begins with what the session did before this run."""

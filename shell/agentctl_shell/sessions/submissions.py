@@ -44,6 +44,7 @@ class Submission:
     is_closed: bool = False
     failure: str = ""  # what the worker has to say that is not in the journal
     exit_code: int = 0
+    trace: str = ""  # the submitter's traceparent
 
     def has_begun(self, stored: Stored) -> bool:
         return stored.outline.run_started > self.after

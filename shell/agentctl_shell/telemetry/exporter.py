@@ -5,6 +5,8 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Mapping
+from typing import Any
+from urllib.parse import urlsplit
 
 from attrs import evolve
 from opentelemetry import trace
@@ -16,6 +18,7 @@ from opentelemetry.sdk.trace.id_generator import IdGenerator
 from opentelemetry.sdk.trace.sampling import Decision
 from opentelemetry.util.re import parse_env_headers
 
+from agentctl_shell.http.proxy import is_loopback
 from agentctl_shell.telemetry.spans import Place, Span
 from agentctl_shell.telemetry.variables import setting
 
@@ -64,12 +67,17 @@ class Pipeline:
         threading.Thread(target=self._flush_on_leaving, name="agentctl-otel", daemon=True).start()
         atexit.register(self._leave)
 
+    def is_sampled(self, place: Place) -> bool:
+        """Where no caller has decided, the sampler does, alike for all spans of one trace."""
+        if place.sampled is not None:
+            return place.sampled
+        decision = self._provider.sampler.should_sample(Context(), place.trace_id, "").decision
+        return decision is Decision.RECORD_AND_SAMPLE
+
     def send(self, span: Span) -> None:
         parent = Context()
         if place := span.parent:
-            if place.sampled is None:  # no caller has decided, so the sampler does, alike for all spans of one trace
-                decision = self._provider.sampler.should_sample(parent, place.trace_id, span.name).decision
-                place = evolve(place, sampled=decision is Decision.RECORD_AND_SAMPLE)
+            place = evolve(place, sampled=self.is_sampled(place))
             parent = trace.set_span_in_context(trace.NonRecordingSpan(_context(place)), parent)
         is_request = span.attributes["gen_ai.operation.name"] == "chat"
         with self._lock:
@@ -129,10 +137,12 @@ def pipeline_for(env: Mapping[str, str], notify: Callable[[str], None]) -> Pipel
 def _exporter(env: Mapping[str, str], notify: Callable[[str], None]) -> SpanExporter:
     protocol, endpoint = setting(env, "PROTOCOL") or "http/protobuf", setting(env, "ENDPOINT")
     headers = dict(parse_env_headers(setting(env, "HEADERS"), liberal=True))
+    is_direct = is_loopback(urlsplit(endpoint if "://" in endpoint else f"//{endpoint}").hostname or "")
     if protocol == "grpc":
         from opentelemetry.exporter.otlp.proto.grpc import trace_exporter as grpc
 
-        return grpc.OTLPSpanExporter(endpoint, headers=headers)
+        options: Any = (("grpc.enable_http_proxy", 0),) if is_direct else None
+        return grpc.OTLPSpanExporter(endpoint, headers=headers, channel_options=options)
     from opentelemetry.exporter.otlp.proto.http import trace_exporter as http
 
     if protocol != "http/protobuf":
@@ -141,4 +151,10 @@ def _exporter(env: Mapping[str, str], notify: Callable[[str], None]) -> SpanExpo
         notify("No span can be sent: the OTLP endpoint must begin with http:// or https://.")
     if not env.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "").strip():
         endpoint = endpoint.removesuffix("/") + "/v1/traces"
-    return http.OTLPSpanExporter(endpoint, headers=headers)
+    session = None
+    if is_direct and any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in env):
+        import requests
+
+        session = requests.Session()
+        session.trust_env = False
+    return http.OTLPSpanExporter(endpoint, headers=headers, session=session)

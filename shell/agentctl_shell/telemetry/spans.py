@@ -1,11 +1,14 @@
 """From events to spans in the GenAI conventions. Ids derive from the events, so any process can end any span."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime
 from hashlib import sha256
+from urllib.parse import urlsplit
 
 from attrs import evolve, frozen
 
+from agentctl_core.effects import CallModel
 from agentctl_core.events import timestamp
 from agentctl_core.util.json import Json, dumps
 from agentctl_core.util.text import clip
@@ -19,8 +22,12 @@ _PROVIDERS = {
     "mistral": "mistral_ai",
     "xai": "x_ai",
     "azure": "azure.ai.openai",
+    "bedrock": "aws.bedrock",
+    "vertex": "gcp.vertex_ai",
+    "foundry": "azure.ai.inference",
 }
-_OBSERVATIONS = {"invoke_agent": "agent", "chat": "generation", "execute_tool": "tool"}
+_OBSERVATIONS = {"invoke_agent": "agent", "chat": "generation", "execute_tool": "tool", "check": "evaluator"}
+_PORTS = {"http": 80, "https": 443}
 _USAGE = {
     "input_tokens": "input_tokens",
     "output_tokens": "output_tokens",
@@ -31,12 +38,15 @@ _USAGE = {
 # Events that become span events of their agent, with the fields that hold no content.
 _NOTES = {
     "retry_scheduled": ("attempt", "delay_ms"),
+    "request_repaired": ("model", "repair"),
     "model_changed": ("model",),
     "compaction_completed": ("tokens_before", "tokens_after"),
     "tool_review_requested": ("call_id", "name", "reason"),
     "tool_reviewed": ("call_id", "approved"),
     "tool_recovered": ("call_id", "finding"),
 }
+
+_CHECK_GOES_ON = ("paused", "unavailable", "yielded")  # After these, the next run takes an open check up.
 
 Note = tuple[str, int, Json]
 
@@ -105,6 +115,35 @@ class Spans:
         self._note(event)
         return [span for span in self._take(event) if span]
 
+    def place_of(self, call_id: str) -> Place | None:
+        """Of a call or a check that is under way."""
+        span = self._open.get(("execute_tool", call_id)) or self._open.get(("check", call_id))
+        return span.place if span else None
+
+    def describe_request(self, request: CallModel) -> None:
+        asked = {
+            "gen_ai.request.max_tokens": request.max_output_tokens,
+            "gen_ai.request.temperature": request.temperature,
+            "gen_ai.request.stream": request.stream,
+            "gen_ai.output.type": "json" if request.output_schema else None,
+        }
+        self._describe(request, asked)
+
+    def describe_origin(self, request: CallModel, origin: Json) -> None:
+        answered = {
+            "gen_ai.response.id": origin.get("id") or None,
+            "gen_ai.response.model": origin.get("model") or None,
+        }
+        with suppress(ValueError):
+            url = urlsplit(origin["url"])
+            answered |= {"server.address": url.hostname, "server.port": url.port or _PORTS.get(url.scheme)}
+        self._describe(request, answered)
+
+    def _describe(self, request: CallModel, attributes: Json) -> None:
+        for span in self._open.values():
+            if span.attributes.get("agentctl.message_id") == request.ticket:
+                span.attributes.update(attributes)
+
     def _take(self, event: Json) -> Iterator[Span | None]:
         session, call_id = event["session"], event.get("call_id", "")
         match event["type"]:
@@ -113,18 +152,27 @@ class Spans:
                 self._begin_run(event)
             case "session_forked":  # what was under way is the parent's to report
                 self._open = {(op, key): s for (op, key), s in self._open.items() if op != "chat" and key != self._root}
+            case "run_handed_over":
+                for operation, key in list(self._open):
+                    if operation == "chat" or (operation, key) == ("invoke_agent", self._root):
+                        yield self._end(operation, key, {"agentctl.status": "handed_over"})
+            case "check_started":
+                yield self._end("check", event["check_id"], {}, "unknown")  # An earlier attempt was lost.
+                self._begin("check", event["check_id"], event["kind"], event, {"gen_ai.evaluation.name": event["kind"]})
+            case "check_completed":
+                yield self._end_check(event)
             case "run_finished":
+                for operation, key in list(self._open):
+                    if operation == "check" and event["status"] not in _CHECK_GOES_ON:
+                        yield self._end(operation, key, {}, event["status"])
                 yield self._end_agent(session, event, {"agentctl.exit_code": event["exit_code"]})
             case "subsession_spawned":
-                parent = self._open.get(("execute_tool", call_id))
                 named = {"gen_ai.agent.name": event["agent"]}
-                self._begin(
-                    "invoke_agent", event["subsession"], event["agent"], event, named, parent.place if parent else None
-                )
+                self._begin("invoke_agent", event["subsession"], event["agent"], event, named, self.place_of(call_id))
             case "subsession_finished":
                 yield self._end_agent(event["subsession"], event, {})
             case "user_message" | "model_notified" if self._with_content:
-                self._hear(session, {"role": "user", "parts": [_text("text", event["text"])]})
+                self._keep_for_next_chat(session, {"role": "user", "parts": [_text("text", event["text"])]})
             case "message_started":
                 self._begin_chat(event)
             case "message_completed":
@@ -168,7 +216,7 @@ class Spans:
         if event["type"] in _NOTES and len(notes) < MAX_NOTES:
             notes.append((event["type"], self._now, {name: event[name] for name in _NOTES[event["type"]]}))
 
-    def _hear(self, session: str, message: Json) -> None:
+    def _keep_for_next_chat(self, session: str, message: Json) -> None:
         self._news.setdefault(session, []).append(message)
         if message["role"] == "user" and (agent := self._open.get(("invoke_agent", session))):
             agent.attributes.setdefault("gen_ai.input.messages", dumps([message]).decode())
@@ -201,7 +249,11 @@ class Spans:
         return {"gen_ai.output.messages": dumps([message]).decode()}
 
     def _begin_chat(self, event: Json) -> None:
-        attributes = {**_model(event["model"]), "agentctl.turn": event["turn"]}
+        attributes = {
+            **_model(event["model"]),
+            "agentctl.turn": event["turn"],
+            "agentctl.message_id": event["message_id"],
+        }
         if news := self._news.get(event["session"]):
             attributes["gen_ai.input.messages"] = dumps(news).decode()
         self._begin("chat", event["session"], attributes["gen_ai.request.model"], event, attributes)
@@ -223,6 +275,13 @@ class Spans:
             self._news.pop(session, None)
         return self._end("chat", session, attributes, event["error"]["kind"] if event["error"] else "")
 
+    def _end_check(self, event: Json) -> Span | None:
+        """A check that fails has done its job, so its span is no error."""
+        attributes = {"gen_ai.evaluation.score.label": "pass" if event["passed"] else "fail"}
+        if self._with_content:
+            attributes["gen_ai.evaluation.explanation"] = clip(event["output"], MAX_CONTENT_CHARS)
+        return self._end("check", event["check_id"], attributes)
+
     def _begin_tool(self, event: Json) -> Span:
         attributes = {
             "gen_ai.tool.name": event["name"],
@@ -243,7 +302,7 @@ class Spans:
             output = attributes["gen_ai.tool.call.result"] = clip(event["output"], MAX_CONTENT_CHARS)
             if outcome != "discarded":
                 response = {"type": "tool_call_response", "id": call_id, "response": output}
-                self._hear(event["session"], {"role": "tool", "parts": [response]})
+                self._keep_for_next_chat(event["session"], {"role": "tool", "parts": [response]})
         if not (span := self._open.get(("execute_tool", call_id))) and outcome == "unknown":
             return None  # the attempt that is in doubt has its span already
         span, error = span or self._begin_tool(event), outcome if event["is_error"] else ""

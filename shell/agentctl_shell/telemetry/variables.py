@@ -3,6 +3,10 @@
 import re
 from collections.abc import Mapping
 
+from attrs import evolve
+
+from agentctl_shell.ports import Environment
+
 
 def setting(env: Mapping[str, str], name: str) -> str:
     """An option of the exporter. The variable for traces beats the one for all signals."""
@@ -21,6 +25,11 @@ def traceparent(env: Mapping[str, str]) -> str:
         return ""
     found = re.fullmatch(r"(?!ff)[0-9a-f]{2}-((?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2})(-.*)?", given)
     return f"00-{found[1]}" if found else ""
+
+
+def called_from(trace: str, environment: Environment) -> Environment:
+    """For one run of a server or a worker, whose caller's traceparent came with the request."""
+    return evolve(environment, env={**environment.env, "TRACEPARENT": trace}) if trace else environment
 
 
 def header_values(env: Mapping[str, str]) -> list[str]:

@@ -1,14 +1,18 @@
 import json
 import socket
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from agentctl_shell.telemetry.spans import Spans
 from agentctl_shell.telemetry.variables import traceparent
+from support.a2a_server import TOKEN, Server
 from support.collector import Collector, spans_of
 from support.eventful import eventful
 from support.model import say, tool_results, use, words
-from support.user import until
+from support.services import free_port
+from support.user import ROOT, until
 
 TRACE, SPAN = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
 CALLER = f"00-{TRACE}-{SPAN}-01"
@@ -23,8 +27,9 @@ def collector(user):
 
 
 def test_a_run_is_an_agent_span_over_model_calls_and_tools_with_no_content(user, model, collector):
-    model.will(READ, say("It is 8142."))
-    ran = user("run", "--json", "--quiet", "--id", "s", "Which door?")
+    model.will([b'data: {"id": "reply-1", "model": "m-2026", "choices": []}\n\n', *READ], say("It is 8142."))
+    user.env["HTTP_PROXY"] = f"http://127.0.0.1:{free_port()}"  # A collector on this machine is reached without it.
+    ran = user("run", "--json", "--quiet", "--max-output-tokens", 70, "--id", "s", "Which door?")
     assert (ran.code, ran.err) == (0, "")
     run, first, tool, second = collector.named("")
     assert [run.name, first.name, tool.name] == ["invoke_agent agentctl", "chat m", "execute_tool read"]
@@ -35,6 +40,11 @@ def test_a_run_is_an_agent_span_over_model_calls_and_tools_with_no_content(user,
         "gen_ai.operation.name": "chat",
         "gen_ai.provider.name": "openai",
         "gen_ai.request.model": "m",
+        "gen_ai.request.max_tokens": 70,
+        "server.address": "127.0.0.1",
+        "server.port": model.server_address[1],
+        "gen_ai.response.id": "reply-1",
+        "gen_ai.response.model": "m-2026",
         "gen_ai.conversation.id": "s",
         "gen_ai.usage.input_tokens": 50,
         "gen_ai.usage.output_tokens": 5,
@@ -159,6 +169,57 @@ def test_a_decision_between_two_runs_is_on_the_span_of_the_next(user, model, col
     assert [run.events for run in collector.named("invoke_agent")] == [["tool_review_requested"], ["tool_reviewed"], []]
 
 
+def test_a_trace_goes_on_through_a_remote_agent_its_commands_and_its_mcp_servers(user, model, collector):
+    def respond(request):
+        if tool_results(request):
+            return say("done")
+        if "Far away." not in json.dumps(request["messages"]):
+            return use(("delegate", {"agent": "far", "task": "Far away."}))
+        return use(("bash", {"command": "printenv TRACEPARENT"}), ("mcp__s__echo", {}))
+
+    model.respond = respond
+    table = {"command": sys.executable, "args": [str(ROOT / "tests/support/faulty_mcp_server.py")]}
+    server = Server(
+        user, "--allow", "*", "--mcp-config", user.write("m.json", json.dumps({"mcpServers": {"s": table}}))
+    )
+    user.env |= {"TRACEPARENT": CALLER, "FAR_TOKEN": TOKEN}
+    config = user.write("c.toml", f'[agents.far]\nurl = "{server.url}"\ntoken_env = "FAR_TOKEN"')
+    assert user("run", "--config", config, "--allow", "delegate", "Go.").code == 0
+    until(lambda: len(collector.named("invoke_agent")) == 2)
+    [delegate], [command], [echo] = (collector.named(f"execute_tool {name}") for name in ("delegate", "bash", "mcp"))
+    assert {span.parent for span in collector.named("invoke_agent")} == {SPAN, delegate.id}
+    printed, echoed = tool_results(model.requests[2])
+    assert printed.strip() == f"00-{TRACE}-{command.id}-01"
+    assert json.loads(echoed)["_meta"]["traceparent"] == f"00-{TRACE}-{echo.id}-01"
+
+    server.http.headers["traceparent"] = CALLER
+    server.send("More.", contextId=server.rpc("ListTasks")["tasks"][0]["contextId"])
+    until(lambda: len(collector.named("invoke_agent")) == 3)
+    assert {span.trace for span in collector.spans} == {TRACE}
+
+
+def test_each_check_is_a_span_that_its_command_joins(user, collector):
+    check = "test -e seen; passed=$?; printenv TRACEPARENT > seen; exit $passed"
+    assert user("run", "--until", check, "Go.").code == 0
+    [run], checks = collector.named("invoke_agent"), collector.named("check until")
+    assert [(each.parent, each.attributes["gen_ai.evaluation.score.label"]) for each in checks] == [
+        (run.id, "fail"),
+        (run.id, "pass"),
+    ]
+    assert user.read("seen").strip() == f"00-{run.trace}-{checks[1].id}-01"
+
+
+def test_a_hand_over_ends_a_run_without_an_error():
+    def event(seq, type, **fields):
+        return {"seq": seq, "type": type, "ts": "2026-01-01T00:00:00Z", "session": "s", **fields}
+
+    spans = Spans("", "", with_content=False)
+    spans.add(event(1, "run_started", model="p/m", resumed=False))
+    [run] = spans.add(event(2, "run_handed_over"))
+    assert (run.error, run.attributes["agentctl.status"]) == ("", "handed_over")
+    assert spans.add(event(3, "run_started", model="p/m", resumed=True)) == []
+
+
 def test_grpc(user):
     import grpc
     from opentelemetry.proto.collector.trace.v1 import trace_service_pb2, trace_service_pb2_grpc
@@ -176,6 +237,7 @@ def test_grpc(user):
     user.env |= {
         f"OTEL_EXPORTER_OTLP_{k}": v for k, v in {"ENDPOINT": url, "PROTOCOL": "grpc", "HEADERS": "team=a"}.items()
     }
+    user.env["http_proxy"] = f"http://127.0.0.1:{free_port()}"
     server.start()
     try:
         ran = user("run", "--quiet", "Hi")

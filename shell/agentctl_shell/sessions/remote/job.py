@@ -11,11 +11,12 @@ from agentctl_core.util.json import Json
 from agentctl_shell.errors import AgentctlError, StoreError, Unavailable
 from agentctl_shell.ports import Environment, Lease
 from agentctl_shell.runtime.journal import DamagedJournal, Stored
-from agentctl_shell.sessions import local, submissions
-from agentctl_shell.sessions.handle import Caller, HandedOver
+from agentctl_shell.sessions import control, local, submissions
+from agentctl_shell.sessions.handle import Caller, HandedOver, NeverBegan
 from agentctl_shell.sessions.remote.workflow import Job
 from agentctl_shell.sessions.request import ResumeRequest, RunRequest
 from agentctl_shell.sessions.submissions import Submission
+from agentctl_shell.telemetry.variables import called_from
 
 PATIENCE_MS = 10_000  # a longer wait for a provider is a timer in the workflow, and holds no worker
 
@@ -31,6 +32,9 @@ class Attempt:
             if not await environment.store.order(session):
                 environment.notify("not in this worker's store: it was removed, or submitted with another --store")
             return 0
+        if cause := self._caller.cause:  # The job was cancelled before this attempt, so another may be under way.
+            environment.notify(await control.cancel(environment, session, cause, Caller(self._caller.on_events)))
+            return 0
         async with local.leased(environment, session) as lease:
             return await self._carry_out(lease, submission) if (submission := await self._submission()) else 0
 
@@ -42,7 +46,7 @@ class Attempt:
         job = self._job
         try:
             finished, stored = await self._run(lease, submission)
-        except HandedOver:
+        except (HandedOver, NeverBegan):
             await submissions.describe(lease, submission, await self._stored(lease), "queued")
             raise
         except Exception as error:
@@ -66,6 +70,7 @@ class Attempt:
             request = ResumeRequest(request.session, options=options)
         # A worker has no folder of its own: it stands wherever the session works.
         environment = evolve(self._environment, cwd=self._environment.cwd / held.stored.state.settings.workspace)
+        environment = called_from(submission.trace, environment)
         outcome = await local.LocalRun(environment, request, self._caller, held, PATIENCE_MS).outcome()
         if not outcome.state.finished:  # The store's failure is the one ending that is not in the journal.
             raise StoreError(outcome.finished["error"]["message"])

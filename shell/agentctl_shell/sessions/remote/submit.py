@@ -19,6 +19,7 @@ from agentctl_shell.sessions.remote import client as temporal
 from agentctl_shell.sessions.request import DecideRequest, RunRequest, StartRequest
 from agentctl_shell.sessions.setup import redactor_for
 from agentctl_shell.sessions.submissions import Route, Submission
+from agentctl_shell.telemetry.variables import traceparent
 
 
 @frozen
@@ -32,7 +33,8 @@ async def submit(
     environment: Environment, request: RunRequest, route: Route, provider_wait_s: float, client: Client
 ) -> Submitted:
     session, route = request.session, evolve(route, namespace=client.namespace)
-    submitted = await _store(environment, request, Submission(session, os.urandom(8).hex(), route, provider_wait_s))
+    blank = Submission(session, os.urandom(8).hex(), route, provider_wait_s, trace=traceparent(environment.env))
+    submitted = await _store(environment, request, blank)
     if submission := submitted.submission:
         if submission.route != route:
             address, queue, namespace = astuple(submission.route)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import anyio
@@ -26,35 +27,45 @@ Asker = Callable[[str, Sequence[str]], Awaitable[str | None]]
 @frozen(eq=False)
 class OpenCall:
     context: CallContext
-    notes: list[str] = Factory(list)  # The model is told of each question that no person answered.
+    notes: list[str] = Factory(list)  # They tell the model what was asked.
+
+    @property
+    def run(self) -> Path:
+        return self.context.folder.parent
 
 
 class Questions:
-    """Those of one server. Older revisions don't say which call asks, so a question counts as the latest call's."""
+    """Those of one server. Older revisions don't say which call asks, so a question counts as the latest call's.
+
+    While several runs have calls open on a server that they share, it is declined, or it might reach the wrong person.
+    """
 
     def __init__(self, server: str, *, may_ask: bool, accepts_defaults: bool) -> None:
         self._server, self._may_ask, self._accepts_defaults = server, may_ask, accepts_defaults
         self._calls: list[OpenCall] = []
-        self._waiting: set[anyio.CancelScope] = set()
+        self._waiting: dict[anyio.CancelScope, Path] = {}
         self._one_form = anyio.Lock()
 
     @contextmanager
     def during(self, context: CallContext) -> Iterator[OpenCall]:
-        """When the server's last call ends, its questions are withdrawn."""
+        """When a run's last call ends, its questions are withdrawn."""
         self._calls.append(call := OpenCall(context))
         try:
             yield call
         finally:
             self._calls.remove(call)
-            for scope in () if self._calls else self._waiting:
-                scope.cancel()
+            for scope, run in self._waiting.items():
+                if all(each.run != run for each in self._calls):
+                    scope.cancel()
 
     async def answer(self, context: object, params: types.ElicitRequestParams) -> types.ElicitResult:
-        if not self._calls:
+        if len({each.run for each in self._calls}) != 1:
             return types.ElicitResult(action="decline")
         call, message = self._calls[-1], clip(params.message, MAX_MESSAGE_CHARS)
         if self._may_ask and call.context.ask:
-            result = await self._ask(call.context.ask, f"The MCP server `{self._server}` asks: {message}", params)
+            result = await self._ask(
+                call.run, call.context.ask, f"The MCP server `{self._server}` asks: {message}", params
+            )
             fate = "The user answered." if result.action == "accept" else "The user declined."
         else:
             content = _defaults(params) if self._accepts_defaults else None
@@ -63,8 +74,8 @@ class Questions:
         call.notes.append(f"[The server asked: {dumps(message).decode()} {fate}]")
         return result
 
-    async def _ask(self, ask: Asker, lead: str, params: types.ElicitRequestParams) -> types.ElicitResult:
-        self._waiting.add(scope := anyio.CancelScope())
+    async def _ask(self, run: Path, ask: Asker, lead: str, params: types.ElicitRequestParams) -> types.ElicitResult:
+        self._waiting[scope := anyio.CancelScope()] = run
         try:
             with scope:
                 async with self._one_form:
@@ -74,7 +85,7 @@ class Questions:
                     content = await _fill_in(ask, lead, params.requested_schema)
                     return types.ElicitResult(action="decline" if content is None else "accept", content=content)
         finally:
-            self._waiting.remove(scope)
+            del self._waiting[scope]
         return types.ElicitResult(action="cancel")
 
 

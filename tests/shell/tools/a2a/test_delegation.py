@@ -32,15 +32,16 @@ def config(url):
 class Shepherd(AgentExecutor):
     """An agent that is built on the SDK alone."""
 
-    def __init__(self, streaming, points_to):
+    def __init__(self, streaming, points_to, version):
         self.started, self.cancelled, self.tokens, self.may_end = [], [], [], Latch()
         self.ending = pb.TASK_STATE_COMPLETED
         listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        interface = pb.AgentInterface(url=points_to or self.url, protocol_binding="JSONRPC", protocol_version="1.0")
+        interface = pb.AgentInterface(url=points_to or self.url, protocol_binding="JSONRPC", protocol_version=version)
         card = pb.AgentCard(name="s", supported_interfaces=[interface], capabilities={"streaming": streaming})
         handler = DefaultRequestHandler(self, InMemoryTaskStore(), card)
-        routes = Starlette(routes=[*create_agent_card_routes(card), *create_jsonrpc_routes(handler, "/")])
+        methods = create_jsonrpc_routes(handler, "/", enable_v0_3_compat=version == "0.3")
+        routes = Starlette(routes=[*create_agent_card_routes(card), *methods])
 
         async def app(scope, receive, send):
             self.tokens.append(dict(scope["headers"]).get(b"authorization"))
@@ -69,8 +70,8 @@ class Shepherd(AgentExecutor):
 def shepherd():
     made = []
 
-    def make(streaming=True, points_to=None):
-        made.append(Shepherd(streaming, points_to))
+    def make(streaming=True, points_to=None, version="1.0"):
+        made.append(Shepherd(streaming, points_to, version))
         return made[-1]
 
     yield make
@@ -110,9 +111,10 @@ class Caller:
 ANSWER = 'Seven.\n\n<artifact name="names">\nDolly\n</artifact>'
 
 
+@pytest.mark.parametrize("version", ["1.0", "0.3"])
 @pytest.mark.parametrize("streaming", [True, False])
-def test_a_plain_agent_answers_with_updates_and_artifacts(tmp_path, shepherd, streaming):
-    agent = shepherd(streaming)
+def test_a_plain_agent_answers_with_updates_and_artifacts(tmp_path, shepherd, streaming, version):
+    agent = shepherd(streaming, version=version)
     caller = Caller(tmp_path, agent.url)
     result = caller(on_work=lambda *_: agent.may_end.set())
     assert (result.outcome, result.output, agent.started) == ("ok", ANSWER, ["Count the sheep."])
@@ -226,7 +228,7 @@ def far(tmp_path, user, model):
 
 
 @pytest.mark.parametrize(
-    "victim", ["nobody", *(pytest.param(each, marker=pytest.mark.service) for each in ("caller", "server"))]
+    "victim", ["nobody", *(pytest.param(each, marks=pytest.mark.service) for each in ("caller", "server"))]
 )
 def test_one_agentctl_delegates_to_another_through_a_kill(user, model, far, victim):
     command = ("run", "--id", "s", "--json", "Ask far.")

@@ -19,8 +19,8 @@ def form(*required, **fields):
     return types.ElicitRequestFormParams(message="Which?", requested_schema=schema)
 
 
-def context(ask):
-    return CallContext(Path(), asyncio.Event(), print, ask)
+def context(ask, run="a"):
+    return CallContext(Path(run, "call"), asyncio.Event(), print, ask)
 
 
 def answer(params, typed=None, *, may_ask=True, accepts_defaults=False):
@@ -79,3 +79,11 @@ async def test_a_question_is_withdrawn_when_its_call_ends():
         asking = asyncio.create_task(questions.answer(None, form(size=SIZE)))
         await is_asked.wait()
     assert (await asking).action == "cancel"
+
+
+@in_a_loop
+async def test_a_question_that_may_be_another_runs_reaches_nobody():
+    questions = Questions("shop", may_ask=True, accepts_defaults=True)
+    with questions.during(context(None, "a")) as first, questions.during(context(None, "b")) as second:
+        assert (await questions.answer(None, form(size=SIZE))).action == "decline"
+    assert first.notes == second.notes == []
