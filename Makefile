@@ -66,7 +66,7 @@ clean:
 	@touch $@
 
 .venv/.test: pyproject.toml | .venv/.base
-	$(BIN)/pip install -q -e '.[local,mcp,memory,otel,pdf,redis,s3,temporal,a2a,web]' --group test
+	$(BIN)/pip install -q -e '.[local,mcp,memory,otel,pdf,redis,s3,temporal,a2a,acp,web]' --group test
 	$(BIN)/python -m compileall -q agentctl core shell
 	@touch $@
 

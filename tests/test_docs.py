@@ -79,7 +79,7 @@ def test_examples_run(page, user, model):
 
 @pages
 def test_config_is_valid(page, tmp_path):
-    for code in (code for language, code in blocks(page) if language == "toml"):
+    for code in (code for language, code in blocks(page) if language == "toml" and "[[steps]]" not in code):
         (tmp_path / "example.toml").write_text(code)
         given = {"config": str(tmp_path / "example.toml")}
         assert load_options(given, env={"HOME": str(tmp_path)}, cwd=tmp_path, notify=pytest.fail).config

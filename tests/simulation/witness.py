@@ -97,7 +97,8 @@ class Witness:
         for output in outputs.values():
             require(not re.match(r"\w+Error: (?!a bug in the tool)", output), f"a fake tool is broken: {output}")
         for call in world.started.values():
-            output = outputs[call.call_id]
+            # A fork from inside a reply drops that reply, with the calls that its parent went on to run.
+            output = outputs.get(call.call_id, "") if world.seen["fork"] else outputs[call.call_id]
             is_denial = output in (NOT_RUN.output, SUPERSEDED) or output.startswith(
                 ("The user de", "The user cho", "A perm")
             )
