@@ -59,6 +59,7 @@ class CallModel:
     output_schema: Json | None = None
     conversation: str = ""  # the same for all requests of one agent in one workspace
     repairs: tuple[str, ...] = ()  # the changes that this model's earlier refusals called for
+    turn: int = 0  # how many of the session's turns have their reply, or are waiting for it
 
 
 @frozen

@@ -97,7 +97,7 @@ def _charge(state: State, agent: AgentState, fact: f.MessageCompleted) -> State:
         guess = context.tokens(agent.context) + context.weigh(fact.reply) // context.CHARS_PER_TOKEN
         exchange = evolve(exchange, tokens=exchange.tokens + (fact.metered.usage.total or guess), cost_usd=cost)
     if answered and fact.purpose == "turn":
-        exchange = evolve(exchange, turns=exchange.turns + 1)
+        exchange, state = evolve(exchange, turns=exchange.turns + 1), evolve(state, replies=state.replies + 1)
     if answered and fact.purpose == "closing":
         exchange = evolve(exchange, closed_at=exchange.turns)
     return evolve(state, exchange=exchange, metered=_add(state.metered, fact.metered))

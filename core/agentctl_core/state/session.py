@@ -76,6 +76,7 @@ class State:
     seq: int = 0
     clock: int = 0  # up to when running time has been counted
     messages: int = 0
+    replies: int = 0  # the turns that a model has answered
     turns: int = 0
     metered: Metered | None = None
     call_ids: IdSet = IdSet()
