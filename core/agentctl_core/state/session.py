@@ -93,6 +93,9 @@ class State:
         """The calls that await a decision, through the whole tree."""
         return [(call, call.review) for agent in self.agents.values() for call in agent.calls if call.review]
 
+    def turns_in_flight(self) -> int:
+        return sum(1 for each in self.agents.values() if each.message and each.message.purpose == "turn")
+
     def is_changing(self) -> bool:
         """Whether the shell is running anything that may change the world."""
         calls = (call for agent in self.agents.values() for call in agent.calls)

@@ -33,8 +33,7 @@ def exhausted(state: State, agent: AgentState, at: int) -> Limit | None:
         return "until"
     if agent.repetition.count >= max(max_repeats(settings), 2):  # A call that was made once has not repeated.
         return "repeats"
-    in_flight = sum(1 for each in state.agents.values() if each.message and each.message.purpose == "turn")
-    if spent.turns + in_flight >= settings.max_turns:
+    if spent.turns + state.turns_in_flight() >= settings.max_turns:
         return "turns"
     own = profiles.profile(state, agent.profiles[-1]).max_turns if agent.profiles else None
     return "turns" if own is not None and agent.turns - bool(agent.turn) >= own else None

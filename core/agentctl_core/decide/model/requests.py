@@ -61,8 +61,7 @@ def _request(transition: Transition, agent: AgentState) -> CallModel:
         output_schema=profiles.output_schema(state, agent),
         conversation=derive(settings.workspace, agent.id),
         repairs=state.repairs.get(model, ()),
-        turn=state.replies
-        + sum(1 for each in state.agents.values() if each.message and each.message.purpose == "turn"),
+        turn=state.replies + state.turns_in_flight(),
     )
 
 
