@@ -170,14 +170,23 @@ def room_for_steers(state: State) -> int:
     return max(MAX_UNDELIVERED_STEERS - len(state.root.queue), 0)
 
 
+def seconds_left(state: State, asked_at: int, at: int) -> float | None:
+    """Until the deadline of a run that was asked for at that time, if it has one."""
+    deadline = state.settings.deadline
+    return None if deadline is None else max(deadline - (at - asked_at) / 1000, 0)
+
+
 def can_hand_over(state: State) -> bool:
     """Whether a process on any host can go on from here with no unknown outcome."""
     return not (state.is_changing() or state.volatile.cancelling)
 
 
-def is_copy(remembered: Json, store: str) -> bool:
-    """Whether the session last ran in another store. Its workspace may then be that of the original."""
-    return bool(remembered.get("store_location", store) != store)
+def may_be_copy(remembered: Json, store: str, *, is_folder: bool) -> bool:
+    """Whether the session may have last run in another store. Its workspace would then be that of the original.
+
+    An earlier release didn't note the store, and nothing tells a folder from its copy.
+    """
+    return bool(remembered.get("store_location", None if is_folder else store) != store)
 
 
 def work_to_find(state: State, letters: Iterable[Letter], workspace: str) -> Mapping[str, str | None]:

@@ -62,6 +62,12 @@ class StoreError(AgentctlError):
     """The store could not be read or written, or a journal is damaged."""
 
 
+class DeadlinePassed(AgentctlError):
+    """The deadline came before the run could begin. Nothing was changed."""
+
+    exit_code = 4
+
+
 class Unavailable(AgentctlError):
     """Try again later."""
 

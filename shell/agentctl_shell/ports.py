@@ -11,7 +11,7 @@ from agentctl_core.effects import Ask, CallModel, Execute
 from agentctl_core.inputs import Finding, Preparation, Verdict
 from agentctl_core.messages import ToolResult
 from agentctl_core.pieces import Piece
-from agentctl_core.settings import ToolSpec
+from agentctl_core.settings import Settings, ToolSpec
 from agentctl_core.util.json import Json
 
 if TYPE_CHECKING:
@@ -70,6 +70,14 @@ class Tool:
 
     async def finish(self, scratch: Path) -> None:
         """The exchange is over: stop whatever its calls left running."""
+
+
+@frozen
+class StandIns:
+    """Settings, and tools that only pretend. A run with these starts no tool, hook or MCP server of its options."""
+
+    settings: Settings
+    tools: Mapping[str, Tool]
 
 
 @frozen
@@ -203,5 +211,7 @@ class Environment:
     functions: "Sequence[PythonTool | PythonHook]" = ()  # which each run makes into tools and hooks of its own
     divert_stdout: Callable[[], None] | None = None  # called before a user's Python is loaded, which may print
     deps: object = None  # for Python tools, and never stored
+    script: Callable[[CallModel], tuple[Piece, ...]] | None = None  # a program's own replies, as the model `script`
     pool: "Pool | None" = None  # of connections and servers; without one, each run starts its own
     before_request: Callable[[], Awaitable[None]] | None = None  # awaited before each attempt at a model's reply
+    mcp_servers: Json | None = None  # an editor's; no session remembers them, and config's win by name

@@ -11,7 +11,7 @@ but their results come back through the one queue, so the core sees one thing at
 
 The queue is short, and the loop waits for a listener that is behind. A slow reader therefore slows the model's stream
 and fills no memory. A cancellation or a hand-over must not wait behind either, so they are flags that the loop looks
-at before each input. They reach the core as inputs like any other.
+at before each input. They reach the core as inputs like any other. Past the deadline, no reader is waited for.
 """
 
 import asyncio
@@ -71,7 +71,10 @@ class Runner:
             )
             while self.state.volatile.active:
                 if backlog:
-                    await asyncio.wait((backlog, self._cancelled), return_when=asyncio.FIRST_COMPLETED)
+                    patience = lifecycle.seconds_left(self.state, begin.at - begin.setup_ms, self._now())
+                    await asyncio.wait(
+                        (backlog, self._cancelled), timeout=patience, return_when=asyncio.FIRST_COMPLETED
+                    )
                 backlog = await self._handle(*await self._next())
         except StoreError as error:
             return self._give_up(Failure("store", str(error)))

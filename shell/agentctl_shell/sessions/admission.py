@@ -2,9 +2,12 @@
 
 import hashlib
 import os
+import shlex
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+
+from attrs import evolve
 
 from agentctl_core import lifecycle
 from agentctl_core.inputs import Decide, Letter
@@ -25,7 +28,7 @@ MAX_NAMED_FILES = 10
 def options_for(
     environment: Environment, request: RunRequest, state: State, *, quietly: bool = False, check_paths: bool = True
 ) -> Options:
-    return load_options(
+    options = load_options(
         request.options,
         env=environment.env,
         cwd=environment.cwd,
@@ -33,6 +36,7 @@ def options_for(
         remembered=request.remembered or state.settings.options,
         check_paths=check_paths,
     )
+    return evolve(options, mcp_servers=(environment.mcp_servers or {}) | options.mcp_servers)
 
 
 def _asked(environment: Environment, request: RunRequest, state: State) -> Json:
@@ -111,12 +115,18 @@ def check_workspace(
         return
     session, workspace = request.session, options.workspace
     if "workspace" not in request.options and str(workspace) != os.path.realpath(environment.cwd):
-        if str(workspace) == state.settings.workspace and lifecycle.is_copy(
-            state.settings.options or {}, environment.store.location
+        store, remembered = environment.store, state.settings.options or {}
+        if str(workspace) == state.settings.workspace and lifecycle.may_be_copy(
+            remembered, store.location, is_folder=bool(store.folder)
         ):
+            origin = (
+                "was copied from another store, where it"
+                if "store_location" in remembered
+                else "may be a copy, which the release that stored it can't tell. It"
+            )
             raise UsageError(
-                f"Session {session!r} was copied from another store, where it worked in {workspace}. "
-                "Say where it is to work now: add -C . for the current folder, or -C DIR."
+                f"Session {session!r} {origin} worked in {workspace}. Say where it is to work now: "
+                f"add -C {shlex.quote(str(workspace))} to stay there, or -C . for the current folder."
             )
         environment.notify(f"Session {session!r} works in {workspace}.")
     wanted, old = lifecycle.work_to_find(state, letters, str(workspace)), Path(state.settings.workspace)

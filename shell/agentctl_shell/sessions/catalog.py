@@ -70,6 +70,10 @@ async def list_sessions(store: Store) -> list[Json]:
     return sorted(found, key=lambda each: (each["updated"], each["session"]), reverse=True)
 
 
+async def status(store: Store, session: str) -> str:
+    return str((await _summary(store, session, (await store.summaries()).get(session)))["status"])
+
+
 async def _summary(store: Store, session: str, cached: Json | None) -> Json:
     """The journal is read only where the cache can't be believed."""
     cached, is_stale = _checked(cached)

@@ -10,13 +10,15 @@ from agentctl_shell.models.providers import default_model
 from agentctl_shell.ports import Environment
 from agentctl_shell.sessions.settings import build_settings
 from agentctl_shell.sessions.setup import model_client, redactor_for, tool_setup
+from agentctl_shell.sessions.shared import Shared
 from agentctl_shell.tools.registry import open_toolbox
 
 
 async def offered_tools(environment: Environment, given: Mapping[str, Any]) -> tuple[ToolSpec, ...]:
     options = load_options(given, env=environment.env, cwd=environment.cwd, notify=environment.notify)
     async with AsyncExitStack() as stack:
-        toolbox = await open_toolbox(tool_setup(environment, options), stack)
+        setup = tool_setup(environment, options)
+        toolbox = await open_toolbox(setup, (await Shared.join(setup, stack)).mcp_tools)
         catalog = [tool.spec for tool in toolbox.tools]
     return build_settings(options, model="", catalog=catalog, prompt="", previous=None, notify=environment.notify).tools
 

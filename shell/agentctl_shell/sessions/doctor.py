@@ -26,7 +26,7 @@ from agentctl_shell.telemetry import variables as telemetry
 # Each extra, and a module that it brings.
 EXTRAS = {
     "local": "gguf", "mcp": "mcp", "otel": "opentelemetry.sdk", "redis": "redis", "s3": "obstore",
-    "temporal": "temporalio", "a2a": "a2a",
+    "temporal": "temporalio", "a2a": "a2a", "acp": "acp",
 }  # fmt: skip
 
 

@@ -32,10 +32,15 @@ class NeverBegan(Exception):
 class Caller:
     """Whoever asked for a run, as the run sees them: what they are told, and whether they want it to stop."""
 
-    def __init__(self, on_events: Listener | None = None, on_load: Callable[[State], None] | None = None) -> None:
+    def __init__(
+        self,
+        on_events: Listener | None = None,
+        on_load: Callable[[State], None] | None = None,
+        asked_at: int | None = None,
+    ) -> None:
         self.on_events: Listener = on_events or (lambda _: None)
         self.on_load: Callable[[State], None] = on_load or (lambda _: None)
-        self.asked_at = now()
+        self.asked_at = asked_at or now()
         self.cause: CancelCause | None = None
         self.wants_hand_over = False
         self.wants_stop = asyncio.Event()  # for either reason

@@ -172,6 +172,10 @@ class LocalRun:
         previous, options = state.settings if state.seq else None, tools.options
         if isinstance(request, CancelRequest):
             settings, ports = setup.assemble_for_cancel(tools, self._lease, previous)
+        elif stand_ins := request.stand_ins:
+            settings, ports = await setup.assemble_with(
+                stand_ins, tools, self._lease, self._stack, environment.reviewer
+            )
         else:
             settings, ports = await setup.assemble(
                 tools,

@@ -17,6 +17,7 @@ from agentctl_core.util.json import Json, dumps, well_formed
 from agentctl_core.util.text import derive, map_strings
 from agentctl_shell.clock import now
 from agentctl_shell.errors import Hint, UsageError
+from agentctl_shell.ports import StandIns
 from agentctl_shell.redaction import Redactor
 from agentctl_shell.stores.base import check_id
 
@@ -119,6 +120,7 @@ class _Request:
     at_seq: int | None = field(default=None, kw_only=True)
     # It says what is wrong with an answer that fits the schema, if anything. It doesn't travel to workers.
     validate_answer: Callable[[str], str] | None = field(default=None, kw_only=True)
+    stand_ins: StandIns | None = field(default=None, kw_only=True)  # They don't travel either.
 
 
 @frozen

@@ -74,14 +74,15 @@ class Sessions:
         environment: Environment | None = None,
         here: bool = False,
         workers: "tuple[Route, float] | None" = None,
+        asked_at: int | None = None,
     ) -> Run[Outcome]:
         """A run in this process, or on the session's workers if it has any and is not wanted `here`.
 
         `workers` names some, with the seconds that they may wait for a provider. `on_load` gets the stored state before
-        the first event. `environment` gives this run its own notices or reviewer.
+        the first event. `environment` gives this run its own notices or reviewer. A deadline counts from `asked_at`.
         """
         environment = environment or self.environment
-        caller = Caller(_telling_of_crashed_hooks(on_events, environment), on_load)
+        caller = Caller(_telling_of_crashed_hooks(on_events, environment), on_load, asked_at)
 
         async def carry_out() -> Outcome:
             if here or not (chosen := workers or await self._workers_of(request.session)):
@@ -207,6 +208,14 @@ class Sessions:
     async def summaries(self) -> list[Json]:
         """Newest first."""
         return await catalog.list_sessions(self._store)
+
+    async def status(self, session: str) -> str:
+        """The word that the list has for it."""
+        return await catalog.status(self._store, session)
+
+    async def has_letters(self, session: str) -> bool:
+        """Whether a message or a decision waits for the next run."""
+        return bool(await self._store.letters(session))
 
     async def newest(self, workspace: str | None) -> str:
         """The id of the last session in that workspace, or else in the current folder."""

@@ -1,12 +1,13 @@
 """From options to the settings of the core and the ports of the runner."""
 
-from collections.abc import AsyncGenerator, Awaitable, Callable
-from contextlib import AsyncExitStack
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from attrs import evolve, frozen
+from attrs import evolve
 
 from agentctl_core.effects import CallModel
 from agentctl_core.pieces import Failure
@@ -17,10 +18,9 @@ from agentctl_shell import paths
 from agentctl_shell.checkpoints.work_tree import is_work_tree
 from agentctl_shell.clock import now
 from agentctl_shell.config import Options
-from agentctl_shell.errors import UsageError
+from agentctl_shell.errors import DeadlinePassed, UsageError
 from agentctl_shell.models import providers
-from agentctl_shell.pool import Pool
-from agentctl_shell.ports import Environment, Lease, Received, Reviewer, Store
+from agentctl_shell.ports import Environment, Lease, Received, Reviewer, StandIns, Store
 from agentctl_shell.redaction import Redactor
 from agentctl_shell.runtime.executor import Ports
 from agentctl_shell.sessions.settings import build_settings
@@ -34,12 +34,6 @@ if TYPE_CHECKING:
 _OWN_SECRETS = ("AGENTCTL_SERVE_TOKEN", "TEMPORAL_API_KEY")
 
 
-@frozen
-class RunSetup(ToolSetup):
-    pool: Pool | None = None
-    before_request: Callable[[], Awaitable[None]] | None = None
-
-
 def redactor_for(environment: Environment, options: Options) -> Redactor:
     tokens = (*_OWN_SECRETS, *(agent["token_env"] for agent in options.agents.values() if "token_env" in agent))
     keys = [*providers.secrets(environment.env, options.providers), *telemetry.header_values(environment.env)]
@@ -51,8 +45,8 @@ def redactor_for(environment: Environment, options: Options) -> Redactor:
     return redactor.protect(environment.env, options.workspace, options.secret)
 
 
-def tool_setup(environment: Environment, options: Options, session: str = "", scratch: Path | None = None) -> RunSetup:
-    return RunSetup(
+def tool_setup(environment: Environment, options: Options, session: str = "", scratch: Path | None = None) -> ToolSetup:
+    return ToolSetup(
         options,
         redactor_for(environment, options),
         environment.env,
@@ -65,6 +59,7 @@ def tool_setup(environment: Environment, options: Options, session: str = "", sc
         environment.divert_stdout,
         environment.pool,
         environment.before_request,
+        environment.script,
     )
 
 
@@ -106,12 +101,11 @@ async def assemble(
 ) -> tuple[Settings, Ports]:
     options, redactor = setup.options, setup.redactor
     model = options.model or providers.default_model(setup.env)
-    assert isinstance(setup, RunSetup)
-    shared = Shared(setup.pool or await stack.enter_async_context(Pool()), setup, stack)
-    models = await shared.models(_model_arguments(setup, options, model, bool(record)), setup.before_request)
-    models.client.check(model)
-    toolbox = await open_toolbox(evolve(setup, options=evolve(options, mcp_servers={})), stack)
-    toolbox = evolve(toolbox, tools=[*toolbox.tools, *await shared.mcp_tools()])
+    shared, began = await Shared.join(setup, stack), asyncio.get_running_loop().time()
+    async with _by_deadline(began, options.deadline, "its MCP servers"):
+        models = await shared.models(_model_arguments(setup, options, model, bool(record)))
+        models.client.check(model)
+        toolbox = await open_toolbox(setup, shared.mcp_tools)
     if previous:
         from agentctl_shell.tools.python.plugins import check_nothing_is_lost
 
@@ -131,12 +125,41 @@ async def assemble(
     )
     settings = evolve(settings, options={**(settings.options or {}), "store_location": setup.store.location})
     _check_models(settings, models.client)
-    await models.client.warm(model)
+    async with _by_deadline(began, options.deadline, "the local model"):
+        await models.client.warm(model)
     tools = {tool.spec.name: tool for tool in toolbox.tools}
     ports = Ports(models, tools, toolbox.hooks, reviewer, redactor, lease.scratch, lease.place, now)
     ports = evolve(ports, checkpoint=partial(_checkpoint, setup, record))
     # A key may have found its way into AGENTS.md, a system prompt or a tool's description.
     return map_strings(settings, lambda text: redactor.text(well_formed(text))), ports
+
+
+async def assemble_with(
+    stand_ins: StandIns, setup: ToolSetup, lease: Lease, stack: AsyncExitStack, reviewer: Reviewer | None
+) -> tuple[Settings, Ports]:
+    """Only the models are real."""
+    settings, redactor = evolve(stand_ins.settings, options=setup.options.remembered()), setup.redactor
+    shared = await Shared.join(setup, stack)
+    arguments = _model_arguments(setup, setup.options, settings.model, keep_raw=False)
+    models = await shared.models(arguments)
+    _check_models(settings, models.client)
+    await models.client.warm(settings.model)
+    ports = Ports(models, stand_ins.tools, {}, reviewer, redactor, lease.scratch, lease.place, now)
+    return map_strings(settings, lambda text: redactor.text(well_formed(text))), ports
+
+
+@asynccontextmanager
+async def _by_deadline(began: float, deadline: float | None, awaited: str) -> AsyncIterator[None]:
+    try:
+        async with asyncio.timeout_at(None if deadline is None else began + deadline) as limit:
+            yield
+    except TimeoutError:
+        if not limit.expired():
+            raise
+        raise DeadlinePassed(
+            f"The deadline of {deadline:g} s passed while the run was waiting for {awaited} to start. "
+            "Nothing has run. Repeat the command with a longer --deadline."
+        ) from None
 
 
 async def _checkpoint(setup: ToolSetup, record: Path | None, label: Literal["before", "after"]) -> str:

@@ -7,7 +7,7 @@ it would have started differently.
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack, aclosing
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from attrs import define, evolve
 
@@ -66,12 +66,15 @@ class _Client:
 class SharedModels:
     """One run's `ports.Models`. If the local model dies, the next run starts another."""
 
-    def __init__(self, shared: _Client, gate: Callable[[], Awaitable[None]] | None) -> None:
-        self.client, self._shared, self._gate = shared.models, shared, gate
+    def __init__(self, shared: _Client, run: ToolSetup) -> None:
+        self.client, self._shared, self._gate, self._script = shared.models, shared, run.before_request, run.script
 
     async def call(self, request: CallModel) -> AsyncGenerator[Received, None]:
         if self._gate:
             await self._gate()
+        if self._script and request.model == "script":
+            yield Received(self._script(request))
+            return
         is_ours = is_local(request.model)
         async with aclosing(self.client.call(request)) as reads:
             async for received in reads:
@@ -88,7 +91,11 @@ class Shared:
         self._env = {name: value for name, value in run.env.items() if name not in _OF_ONE_RUN}
         self._keys = tuple(sorted(run.redactor.secrets))
 
-    async def models(self, arguments: Mapping[str, Any], gate: Callable[[], Awaitable[None]] | None) -> SharedModels:
+    @classmethod
+    async def join(cls, run: ToolSetup, until: AsyncExitStack) -> Self:
+        return cls(run.pool or await until.enter_async_context(Pool()), run, until)
+
+    async def models(self, arguments: Mapping[str, Any]) -> SharedModels:
         """The arguments are those of a `ModelClient`, apart from its variables, redactor and notices."""
         from agentctl_shell.models.client import ModelClient
 
@@ -98,7 +105,8 @@ class Shared:
             client = ModelClient(**arguments, env=env, redactor=relay, notify=relay.notify)
             return _Client(await stack.enter_async_context(client))
 
-        return SharedModels(await self._borrow(arguments, start, lambda client: not client.has_lost_its_server), gate)
+        shared = await self._borrow(arguments, start, lambda client: not client.has_lost_its_server)
+        return SharedModels(shared, self._run)
 
     async def mcp_tools(self) -> list[Tool]:
         if not (servers := servers_to_start(self._run.options.tools, self._run.options.mcp_servers)):

@@ -1,19 +1,21 @@
 """Every tool and hook that exists for a run. Which tools are offered is up to `sessions/settings.py`."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AsyncExitStack
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING
 
-from attrs import evolve, frozen
+from attrs import frozen
 
+from agentctl_core.effects import CallModel
 from agentctl_core.inputs import Verdict
+from agentctl_core.pieces import Piece
 from agentctl_core.settings import Hook, ToolSpec
 from agentctl_core.util.json import Json
 from agentctl_shell import paths
 from agentctl_shell.config.options import Options
 from agentctl_shell.errors import UsageError
+from agentctl_shell.pool import Pool
 from agentctl_shell.ports import HookRunner, Store, Tool
 from agentctl_shell.process.launch import Launch
 from agentctl_shell.prompt.skills import skill_folders
@@ -35,7 +37,7 @@ _YIELDING = ("process", *(name for names in selection.ON_REQUEST.values() for na
 
 @frozen
 class ToolSetup:
-    """What the tools of one run are made from."""
+    """What the tools and the models of one run are made from."""
 
     options: Options
     redactor: Redactor
@@ -47,6 +49,9 @@ class ToolSetup:
     functions: "Sequence[PythonTool | PythonHook]" = ()
     deps: object = None
     divert_stdout: Callable[[], None] | None = None  # It is called before a user's Python, which may print, is loaded.
+    pool: Pool | None = None
+    before_request: Callable[[], Awaitable[None]] | None = None
+    script: Callable[[CallModel], tuple[Piece, ...]] | None = None
 
 
 @frozen
@@ -112,11 +117,11 @@ def remote_tools(setup: ToolSetup) -> list[Tool]:
     return [DelegateTool(setup.options, setup.env)]
 
 
-async def open_toolbox(setup: ToolSetup, stack: AsyncExitStack) -> Toolbox:
-    """Whatever has to be started for the tools stops when the stack closes."""
+async def open_toolbox(setup: ToolSetup, mcp_tools: Callable[[], Awaitable[list[Tool]]]) -> Toolbox:
+    """MCP servers may outlast the run, so the caller starts them."""
     launch = _launch(setup, _sandbox(setup))
     python_tools, python_hooks = _from_python(setup)
-    of_user = [*_program_tools(setup, launch), *python_tools, *await _mcp_tools(setup, stack), *remote_tools(setup)]
+    of_user = [*_program_tools(setup, launch), *python_tools, *await mcp_tools(), *remote_tools(setup)]
     hooks = {hook.name: run for hook, run in python_hooks} | program_hooks(setup)
     return Toolbox(_joined(_built_in_tools(setup, launch), of_user), hooks, [hook for hook, _ in python_hooks])
 
@@ -131,15 +136,6 @@ def _from_python(setup: ToolSetup) -> tuple[list[Tool], list[tuple[Hook, HookRun
         return gather(setup.functions, options.tools_from, setup.session, options.workspace, setup.deps)
     except UsageError as error:  # It may quote what the user's code raised.
         raise UsageError(setup.redactor.text(str(error))) from None
-
-
-async def _mcp_tools(setup: ToolSetup, stack: AsyncExitStack) -> list[Tool]:
-    if not (servers := selection.servers_to_start(setup.options.tools, setup.options.mcp_servers)):
-        return []
-    from agentctl_shell.tools.mcp.servers import open_servers
-
-    options = evolve(setup.options, mcp_servers=servers)
-    return await open_servers(options, setup.env, setup.redactor, setup.notify, stack)
 
 
 def configured_hooks(options: Options) -> list[Hook]:
