@@ -1,5 +1,6 @@
 """`agentctl show`."""
 
+import shlex
 import shutil
 from collections.abc import Iterable
 from contextlib import suppress
@@ -10,12 +11,13 @@ from typing import Annotated
 import typer
 from attrs import evolve
 
-from agentctl.cli.context import Given, with_sessions, with_store_options
+from agentctl.cli.context import Given, store_options, with_sessions, with_store_options
 from agentctl.terminal.console import put, tell
 from agentctl.views.formats import jsonl
 from agentctl.views.report import plain_text, timeline
 from agentctl.views.report import state as timeline_state
 from agentctl.views.report.transcript import transcript
+from agentctl.views.text.next_steps import cause, explain, explain_unfinished
 from agentctl_core.journal.format import Entry, numbered
 from agentctl_core.journal.restore import events_of
 from agentctl_core.state import State
@@ -41,15 +43,15 @@ def show(
     if html and json:
         raise UsageError("--html and --json are two forms of the same report. Give one.")
 
-    async def read(sessions: Sessions) -> tuple[str, list[Entry]]:
+    async def read(sessions: Sessions) -> tuple[str, list[Entry], str | None]:
         recording = sessions.recording(name)
         entries = [evolve(entry, raw=None) async for entry in recording if entry.facts]
         if not any(events_of(recording.session, entry) for entry in entries):
             hint = None if recording.is_file else Hint("To learn why, or to wait", "resume", name)
             raise UsageError(f"{name} has no events: no run of it has begun.", hint)
-        return recording.session, entries
+        return recording.session, entries, None if recording.is_file else await sessions.status(name)
 
-    session, entries = with_sessions(given, read)
+    session, entries, status = with_sessions(given, read)
     events = [event for entry in entries for event in events_of(session, entry)]
     selected = None if at is None else _event_at(events, at, name)
     width = min(max(shutil.get_terminal_size((100, 24)).columns, WIDTHS[0]), WIDTHS[1])
@@ -57,15 +59,35 @@ def show(
         from agentctl.views import html as html_page
 
         diff, caveats = with_sessions(given, lambda sessions: _changes(sessions, name))
-        _save(html_page.render(events, selected=at, diff=diff, caveats=caveats), html)
+        _save(html_page.render(events, selected=at, diff=diff, caveats=caveats, status=status), html)
     elif selected:
         state = timeline_state.describe(session, _state_at(entries, selected["seq"], name), selected)
         put(jsonl.encode([state]) if json else _text(timeline_state.render(state, width=width)))
-    elif json:
-        put(jsonl.encode([timeline.report(events)]))
     else:
-        report = timeline.report(events)
-        put(_text(plain_text.render(report, transcript(events, report["calls"]), width=width, full=full)))
+        final, finished = _final_state(entries, events[-1]["seq"], name), timeline.ending(events)
+        report = timeline.report(events, status) | _situation(final, finished)
+        if json:
+            return put(jsonl.encode([report]))
+        finding = shlex.join(store_options(given))
+        if finished and status in (None, finished["status"]):
+            steps = explain(finished, final, options=finding, resumable=bool(status))
+        else:
+            steps = explain_unfinished(session, status, final, finding) if status else []
+        lines = plain_text.render(report, transcript(events, report["calls"]), width=width, full=full, next_steps=steps)
+        put(_text(lines))
+
+
+def _situation(state: State, finished: Json) -> Json:
+    waiting = [{"call_id": c.id, "name": c.name, "input": c.input, "reason": r.reason} for c, r in state.reviews()]
+    why = cause(finished, state) if finished else ""
+    return {"workspace": state.settings.workspace or None, "cause": why or None, "waiting": waiting}
+
+
+def _final_state(entries: list[Entry], seq: int, name: str) -> State:
+    """A fixture that lacks some facts is still worth showing."""
+    with suppress(UsageError):
+        return _state_at(entries, seq, name)
+    return State()
 
 
 async def _changes(sessions: Sessions, name: str) -> tuple[str, list[str]]:

@@ -23,9 +23,16 @@ GAP_SHARE, ALL_GAPS_SHARE = 0.06, 0.3  # of the running time: the room that one 
 SCRIPTS = ("common.js", "waterfall.js", "charts.js", "transcript.js", "main.js")
 
 
-def render(events: Sequence[Json], *, selected: int | None = None, diff: str = "", caveats: Sequence[str] = ()) -> str:
+def render(
+    events: Sequence[Json],
+    *,
+    selected: int | None = None,
+    diff: str = "",
+    caveats: Sequence[str] = (),
+    status: str | None = None,
+) -> str:
     """`diff` is what the session changed in its workspace, and `caveats` say why that may not be all or only that."""
-    report = timeline.report(events)
+    report = timeline.report(events, status)
     data = {
         **{name: value for name, value in report.items() if name != "calls"},
         "entries": transcript(events, report["calls"]),

@@ -23,7 +23,9 @@ MAX_MESSAGE_CHARS = 600  # of what the user said
 
 Section = Literal["user", "text", "reasoning", "steps", "closing"]
 
-_DOINGS = {"streaming": "Thinking", "compacting": "Compacting the context"}
+_DOINGS = {"streaming": "Thinking", "compacting": "Compacting the context", "checking": "Checking the answer"}
+# These need no attention, so they don't look like warnings.
+_ROUTINE = ("model_notified", "request_repaired", "compaction_completed", "run_handed_over")
 _STATUS_COLOURS = {"completed": "green", "failed": "red", "unavailable": "red", "refused": "red"}
 
 
@@ -178,11 +180,33 @@ class Transcript:
                 self._agents.pop(event["subsession"], None)
             case "run_handed_over":
                 self._end_stream()
+            case "check_started":
+                self._calls[session, event["check_id"]] = _Open(
+                    self._lead(event), "check", {"subject": event["subject"]}, moment(event)
+                )
+            case "check_completed":
+                self._end_check(event, self._calls.pop((session, event["check_id"]), None))
             case "run_finished":
                 self._close(event)
         self._is_running = is_run_open(self._is_running, event)
-        if news := phrases.news(event):
+        if kind.startswith("check_") or not (news := phrases.news(event)):
+            return
+        if kind in _ROUTINE:
+            self._add("steps", self.page.wrap(Text(news, "dim"), self._lead(event) + Text("· ", "dim")))
+        else:
             self._warn(event, news)
+
+    def _end_check(self, event: Json, check: _Open | None) -> None:
+        lead, passed = self._lead(event), event["passed"]
+        mark, verdict = (
+            Text(each, "green" if passed else "red") for each in (("✓", "passed") if passed else ("✗", "failed"))
+        )
+        if check and check.since:
+            verdict = Text.assemble(verdict, (f" {phrases.duration(moment(event) - check.since)}", "dim"))
+        line = calls.call_line(self.page, lead, mark, "check", check.input if check else {}, verdict)
+        self._add(
+            "steps", [line, *(() if passed else calls.output(self.page, Text(" " * lead.cell_len), event["output"]))]
+        )
 
     def _warn(self, event: Json, text: str) -> None:
         self._add("steps", self.page.wrap(Text(text, "yellow"), self._lead(event) + Text("! ", "yellow")))
@@ -220,6 +244,7 @@ class Transcript:
         first, second = Text.assemble(status, (f" · {turns}", "dim")), Text(" · ".join(spend), "dim")
         rows = self.page.wrap(Text.assemble(first, (" · ", "dim"), second))
         self._add("closing", rows if len(rows) == 1 else self.page.wrap(first) + self.page.wrap(second))
+        self._calls = {key: call for key, call in self._calls.items() if call.name != "check"}
         self._is_running, self._doing = False, None  # open calls stay, for the run that ends them
 
     def _activity(self, now: int) -> Rows:

@@ -45,9 +45,12 @@ def _update(call: Json, event: Json) -> None:
     match event["type"]:
         case "tool_review_requested":
             asked = {"seq": event["seq"], "asked_at": event["ts"], "cause": event["reason"], "input": event["input"]}
-            call["decisions"].append(asked | dict.fromkeys(("decided_at", "approved", "reason", "always")))
+            call["decisions"].append(
+                asked | dict.fromkeys(("decided_at", "approved", "reason", "always", "by", "correction"))
+            )
         case "tool_reviewed" if call["decisions"]:
-            call["decisions"][-1] |= {"decided_at": event["ts"], **_pick(event, "approved", "reason", "always")}
+            call["decisions"][-1] |= {"decided_at": event["ts"], **_pick(event, "approved", "reason", "always", "by")}
+            call["decisions"][-1]["correction"] = event["input"]
         case "tool_executing":
             call |= {"status": "running", "attempts": event["attempt"], **_pick(event, "input", "effect")}
             call["started_at"] = call["started_at"] or event["ts"]

@@ -39,17 +39,24 @@ def wrap(text: str, width: int, indent: str = "") -> Iterator[str]:
         yield (indent + part).rstrip()
 
 
-def render(report: Json, entries: Sequence[Json], *, width: int, full: bool) -> Iterator[str]:
+def render(
+    report: Json, entries: Sequence[Json], *, width: int, full: bool, next_steps: Sequence[str] = ()
+) -> Iterator[str]:
+    """The next steps come last, where a terminal stops, and are not wrapped, since they hold commands to copy."""
     turns = phrases.counted(len(report["turns"]), "turn")
     yield from wrap(f"Session {report['session']}: {report['status']}", width)
     yield from wrap(f"{report['model']}, started {report['started_at']}", width)
     yield from wrap(f"{turns} in {duration(report['running_ms'])}, {spend(report)}", width)
+    if workspace := report.get("workspace"):
+        yield from wrap(f"Workspace: {workspace}", width)
     for entry in entries:
         yield ""
         yield from _entry(entry, width, full)
     yield from ("", "Timeline", *_timeline(report["steps"], width))
     if report["tools"]:
         yield from ("", "Tools", *_tools(report["tools"], width))
+    if next_steps:
+        yield from ("", *map(printable, next_steps))
 
 
 def _entry(entry: Json, width: int, full: bool) -> Iterator[str]:

@@ -10,12 +10,13 @@ from agentctl_core.pieces import Usage
 from agentctl_core.util.json import Json
 
 
-def report(events: Sequence[Json]) -> Json:
+def report(events: Sequence[Json], status: str | None = None) -> Json:
+    """Only the store knows the `status` of a session that is running or queued."""
     steps, calls, turns = Steps(events).all, audit(events), _turns(events)
     runs = [step for step in steps if step["kind"] == "run"]
     return {
         "session": events[0]["session"],
-        "status": runs[-1]["outcome"] if runs else "unfinished",
+        "status": status or ending(events).get("status", "interrupted"),
         "model": next((event["model"] for event in reversed(events) if event["type"] == "run_started"), None),
         "started_at": events[0]["ts"],
         "seq": events[-1]["seq"],
@@ -27,6 +28,13 @@ def report(events: Sequence[Json]) -> Json:
         "tools": tool_totals(calls),
         "calls": calls,
     }
+
+
+def ending(events: Sequence[Json]) -> Json:
+    """The last run's `run_finished`, or nothing if it has none."""
+    edges = (each for each in reversed(events) if each["type"] in ("run_started", "run_finished"))
+    last = next(edges, {})
+    return last if "status" in last else {}
 
 
 def _between(first: Json, last: Json) -> int:

@@ -92,4 +92,9 @@ def _decision(decision: Json) -> str:
     verdict = {None: "no decision", True: "approved", False: "denied"}[decision["approved"]]
     doubt = " after an unknown outcome" if decision["cause"] == "unknown_outcome" else ""
     always = f", and always {decision['always']}" if decision["always"] else ""
+    if decision["approved"] and decision["cause"] == "question":
+        verdict = "answered"
+    verdict += f" by {decision['by']}" * bool(decision["by"])
+    if decision["correction"] is not None:
+        verdict += f", in place of {json.dumps(decision['input'], ensure_ascii=False)}"
     return f"{verdict}{doubt}{always}" + (f": {decision['reason']}" if decision["reason"] else "")

@@ -12,7 +12,7 @@ _SUBJECTS = {
     "grep": ("pattern", "path"), "find": ("pattern", "path"), "delegate": ("agent",), "submit_plan": ("plan",),
     "create_artifact": ("name",), "append_artifact": ("artifact",), "append_artifact_data": ("artifact",),
     "replace_artifact_part": ("artifact",), "complete_artifact": ("artifact",),
-    "fetch": ("url",), "ask_user": ("question",), "remember": ("text",), "recall": ("query",),
+    "fetch": ("url",), "ask_user": ("question",), "remember": ("text",), "recall": ("query",), "check": ("subject",),
 }  # fmt: skip
 
 
