@@ -7,12 +7,17 @@ import gc
 import os
 import sys
 
-# Each is a function of that name, in the module of that name in `commands`. The help lists them in this order.
-COMMANDS = (
-    "run", "resume", "chat", "sessions", "search", "memory", "usage", "approve", "deny", "steer", "cancel", "fork",
-    "replay", "events", "export", "artifacts", "show", "diff", "undo", "schema", "gc", "tools", "models", "doctor",
-    "trust", "login", "logout", "serve", "submit", "worker",
-)  # fmt: skip
+# Each command is a function of that name, in the module of that name in `commands`. The help lists them so.
+GROUPS = {
+    "Run an agent": ("run", "resume", "chat", "fork"),
+    "Stay in control": ("approve", "deny", "answer", "steer", "cancel", "diff", "undo"),
+    "Look at sessions": ("sessions", "show", "events", "artifacts", "search", "usage"),
+    "Keep and remove": ("memory", "gc"),
+    "Test": ("export", "replay", "schema"),
+    "Set up": ("doctor", "models", "tools", "trust", "login", "logout"),
+    "Serve": ("serve", "submit", "worker"),
+}
+COMMANDS = tuple(name for names in GROUPS.values() for name in names)
 
 
 def main() -> None:

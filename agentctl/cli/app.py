@@ -6,15 +6,25 @@ import sys
 from collections.abc import Iterable
 from importlib import import_module
 from io import TextIOWrapper
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from agentctl._version import __version__
-from agentctl.cli import COMMANDS
-from agentctl.cli.options import Command
+from agentctl.cli import COMMANDS, GROUPS
+from agentctl.cli.last import SessionCommand
 from agentctl.terminal.console import occupy_closed_streams, tell
 from agentctl_shell.errors import AgentctlError
+
+
+class _GroupedHelp(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        column = max(map(len, COMMANDS))
+        for purpose, names in GROUPS.items():
+            room = formatter.width - column - 6
+            with formatter.section(purpose):
+                formatter.write_dl([(n.ljust(column), self.commands[n].get_short_help_str(room)) for n in names])
 
 
 def _print_version(asked: bool) -> None:
@@ -34,6 +44,7 @@ def _root(
 def build(names: Iterable[str] = COMMANDS, *, completion: bool = True) -> typer.Typer:
     app = typer.Typer(
         name="agentctl",
+        cls=_GroupedHelp,
         add_completion=completion,
         no_args_is_help=True,
         pretty_exceptions_enable=False,
@@ -42,7 +53,7 @@ def build(names: Iterable[str] = COMMANDS, *, completion: bool = True) -> typer.
     )
     app.callback()(_root)
     for name in names:
-        app.command(name, cls=Command)(getattr(import_module(f"agentctl.cli.commands.{name}"), name))
+        app.command(name, cls=SessionCommand)(getattr(import_module(f"agentctl.cli.commands.{name}"), name))
     return app
 
 

@@ -21,6 +21,7 @@ from agentctl_shell.ports import Decision, Listener, Reviewer
 
 if TYPE_CHECKING:
     from agentctl.terminal.screen import Screen, Write
+    from agentctl.terminal.steering import Steering
 
 
 STALLED_STDERR_S = 2  # how long a finished run waits for a reader of mere progress
@@ -41,8 +42,10 @@ def can_redraw(descriptor: int, env: Mapping[str, str]) -> bool:
 class Display:
     """A listener, between `open` and `close`."""
 
-    def __init__(self, stdout: Outlet, style: Style, env: Mapping[str, str]) -> None:
-        self._stdout, self._style, self._env = stdout, style, env
+    def __init__(
+        self, stdout: Outlet, style: Style, env: Mapping[str, str], steering: "Steering | None" = None
+    ) -> None:
+        self._stdout, self._style, self._env, self._steering = stdout, style, env, steering
         self._is_shared = bool(sys.stderr) and are_one_place(1, 2)
         self._stderr = stdout if self._is_shared else Outlet(2, lambda: None) if sys.stderr else None
         self._listeners: list[Listener] = []
@@ -69,6 +72,11 @@ class Display:
             self._listeners.append(lambda events: progress(events) and None)  # no run waits for stderr
         elif not is_live and not style.quiet:
             self._listeners.append(self._log)
+        if steering := self._steering:
+            self._listeners.append(steering)
+            self._terminal_modes.enter_context(steering.listening(is_drawn=self._streams_answer or is_live))
+            for screen in list(self._screens.values())[:1]:
+                screen.footer = steering.rows
 
     def recall(self, inputs: Mapping[str, Json]) -> None:
         """The inputs of the calls that an earlier run left open, which this run's events may not repeat."""
@@ -163,11 +171,21 @@ class Display:
         from agentctl.terminal.review_prompt import Asker
 
         asker = Asker(
-            keyboard, self._write_error, stderr.drain, colour=self._has_colour(), styled=can_redraw(2, self._env)
+            keyboard,
+            self._write_error,
+            stderr.drain,
+            colour=self._has_colour(),
+            styled=can_redraw(2, self._env),
+            in_chat=self._style.chat,
         )
         async with self._one_question:  # one that was withdrawn must have left before the next is put
-            screen = self._screens.get(2)
-            with screen.held(ask.call_id) if screen else nullcontext():
+            screen, steering = self._screens.get(2), self._steering
+            if steering:
+                await steering.finish_line()
+            with (
+                screen.held(ask.call_id) if screen else nullcontext(),
+                steering.paused() if steering else nullcontext(),
+            ):
                 decision = await asker(ask)
         if decision:
             return decision

@@ -65,7 +65,7 @@ class Editor:
             enable_suspend=True,
         )
 
-    async def read(self, hint: str) -> str | None:
+    async def read(self, hint: str, draft: str = "") -> str | None:
         """None at Ctrl-D. Ctrl-C clears what has been typed."""
 
         def placeholder() -> StyleAndTextTuples:
@@ -74,10 +74,11 @@ class Editor:
         put("\n")
         while True:
             try:
-                message = await self._session.prompt_async(placeholder=placeholder, handle_sigint=False)
+                message = await self._session.prompt_async(default=draft, placeholder=placeholder, handle_sigint=False)
             except EOFError:
                 return None
             except KeyboardInterrupt:
+                draft = ""
                 continue
             put("\n")
             return message

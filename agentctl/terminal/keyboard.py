@@ -6,12 +6,13 @@ import signal
 import stat
 import termios
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import Any
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import Any, Literal
 
 from agentctl.terminal.tty import foreground_of, is_in_background
 
 _INPUT_MODES, _LOCAL_MODES = 0, 3  # in termios' list of attributes
+_Mode = Literal["lines", "silent", "keys"]
 MAX_ANSWER_BYTES = 4096  # as much as a terminal keeps of one line
 
 
@@ -34,14 +35,23 @@ def _reopened(descriptor: int) -> int:
         return os.dup(descriptor)
 
 
-@contextmanager
-def echoing(descriptor: int, is_on: bool) -> Iterator[None]:
+def echoing(descriptor: int, is_on: bool) -> AbstractContextManager[None]:
     """With the echo on, whole lines are read, whatever mode a pager has left the terminal in."""
-    before = _set_echo(descriptor, is_on)
+    return _in_mode(descriptor, "lines" if is_on else "silent")
+
+
+def by_key(descriptor: int) -> AbstractContextManager[None]:
+    """Each key is read as it comes, and not echoed. Ctrl-C is still a signal."""
+    return _in_mode(descriptor, "keys")
+
+
+@contextmanager
+def _in_mode(descriptor: int, mode: _Mode) -> Iterator[None]:
+    before = _set_mode(descriptor, mode)
 
     def set_again(*_: object) -> None:  # after Ctrl-Z, the shell has put its own modes back
         if not is_in_background(descriptor):
-            _set_echo(descriptor, is_on)
+            _set_mode(descriptor, mode)
 
     handler = signal.signal(signal.SIGCONT, set_again)
     try:
@@ -53,16 +63,16 @@ def echoing(descriptor: int, is_on: bool) -> Iterator[None]:
                 termios.tcsetattr(descriptor, termios.TCSANOW, before)
 
 
-def _set_echo(descriptor: int, is_on: bool) -> list[Any] | None:
+def _set_mode(descriptor: int, mode: _Mode) -> list[Any] | None:
     """Returns the modes as they were."""
     with suppress(termios.error):
         before = termios.tcgetattr(descriptor)
         modes = list(before)
-        if is_on:
+        if mode == "lines":
             modes[_INPUT_MODES] |= termios.ICRNL
             modes[_LOCAL_MODES] |= termios.ECHO | termios.ICANON
         else:
-            modes[_LOCAL_MODES] &= ~termios.ECHO
+            modes[_LOCAL_MODES] &= ~(termios.ECHO | termios.ICANON if mode == "keys" else termios.ECHO)
         termios.tcsetattr(descriptor, termios.TCSANOW, modes)
         return before
     return None

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from agentctl.terminal.tty import is_in_background, size_of
-from agentctl.views.live.page import Page
+from agentctl.views.live.page import Page, Rows
 from agentctl.views.live.transcript import Shows, Transcript
 from agentctl.views.report.steps import moment
 from agentctl_core.util.json import Json
@@ -27,6 +27,7 @@ class Screen:
     def __init__(self, descriptor: int, write: Write, shows: Shows, *, colour: bool, speed: float = 1) -> None:
         self.transcript = Transcript(Page(size_of(descriptor)[0], colour=colour), shows)
         self._descriptor, self._write, self._speed = descriptor, write, speed
+        self.footer: Callable[[Page], Rows] = lambda _: []
         self._drawn: list[str] = []
         self._latest = 0, time.monotonic()  # the last event's own time, and when it came
         self._backlog: asyncio.Future[None] | None = None
@@ -83,7 +84,8 @@ class Screen:
         now = at + int((time.monotonic() - came) * 1000 * self._speed)
         final = "".join([page.paint(row) + "\r\n" for row in self.transcript.take()])
         # What has scrolled out of sight could not be redrawn.
-        tail = [page.paint(row) for row in self.transcript.tail(now)[-max(height - 2, 1) :]] if with_tail else []
+        rows = self.transcript.tail(now) + self.footer(page) if with_tail else []
+        tail = [page.paint(row) for row in rows[-max(height - 2, 1) :]]
         if final or tail != self._drawn:
             erase = "\r" + ERASE_BELOW if self._drawn and (final or not tail) else ""
             self._backlog, self._drawn = self._write(erase + final + _in_place(tail)), tail

@@ -1,69 +1,53 @@
 """`agentctl approve`."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from agentctl.cli.context import Given, SessionId, has_run_options, with_sessions
-from agentctl.cli.foreground import CoalesceMs, Foreground, JsonFlag, QuietFlag, RecordFile, Style
+from agentctl.cli.context import Given, SessionId
+from agentctl.cli.decision import ByName, CallIds, GoOnFlag, carry_out
+from agentctl.cli.foreground import CoalesceMs, JsonFlag, QuietFlag, RecordFile, Style
+from agentctl.cli.message import text_of
 from agentctl.cli.options import with_run_options
-from agentctl.terminal.console import tell
-from agentctl_shell.errors import Hint, Notice, SessionBusy, UsageError
-from agentctl_shell.sessions.request import DecideRequest, ResumeRequest
-from agentctl_shell.sessions.service import Sessions
+from agentctl_core.util.json import Json, loads
+from agentctl_shell.errors import UsageError
+from agentctl_shell.sessions.request import DecideRequest
+
+_REMEDY = """Give all of the call's arguments as one object, such as '{"command": "make test"}'."""
 
 
-def decision_command(approved: bool, summary: str) -> Callable[..., None]:
-    def decide(
-        session: SessionId,
-        calls: Annotated[
-            list[str] | None, typer.Argument(metavar="[CALL_ID]...", help="Needless if only one call waits.")
-        ] = None,
-        *,
-        every: Annotated[
-            bool, typer.Option("--all", help="Every waiting call. It never approves one whose outcome is unknown.")
-        ] = False,
-        reason: Annotated[
-            str, typer.Option(metavar="TEXT", help="For the record; with a denial, the model is told.")
-        ] = "",
-        resume: Annotated[
-            bool, typer.Option("--resume/--no-resume", help="Go on, or only record the decision.")
-        ] = True,
-        json: JsonFlag = False,
-        coalesce: CoalesceMs = 0,
-        quiet: QuietFlag = False,
-        record: RecordFile = None,
-        given: Given,
-    ) -> None:
-        if not resume and (record or has_run_options(given)):
-            raise UsageError("--no-resume takes no options of a run. Give them to `agentctl resume`.")
-        path = Path(record) if record else None
-        request = DecideRequest(session, approved, calls or (), every, reason, options=given, record=path)
-        style = Style(json, coalesce, quiet) if resume else None
-        raise typer.Exit(with_sessions(given, lambda sessions: _decide(sessions, request, style)))
-
-    decide.__doc__ = summary
-    return with_run_options(without=("ephemeral",))(decide)
+@with_run_options(without=("ephemeral",))
+def approve(
+    session: SessionId,
+    calls: CallIds = None,
+    *,
+    every: Annotated[
+        bool, typer.Option("--all", help="Every waiting call, but no question and none whose outcome is unknown.")
+    ] = False,
+    input: Annotated[
+        str | None, typer.Option(metavar="JSON", help="Run the call with these arguments instead; - is stdin.")
+    ] = None,
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="For the record.")] = "",
+    by: ByName = None,
+    resume: GoOnFlag = True,
+    json: JsonFlag = False,
+    coalesce: CoalesceMs = 0,
+    quiet: QuietFlag = False,
+    record: RecordFile = None,
+    given: Given,
+) -> None:
+    """Let waiting calls run, and continue the session."""
+    path, corrected = Path(record) if record else None, None if input is None else _arguments(input)
+    request = DecideRequest(session, True, calls or (), every, reason, input=corrected, options=given, record=path)
+    carry_out(request, by, Style(json, coalesce, quiet) if resume else None)
 
 
-async def _decide(sessions: Sessions, request: DecideRequest, style: Style | None) -> int:
-    """Without a style, only record."""
-    session = request.session
-    if style:
-        try:
-            return await Foreground(sessions, request, style).show()
-        except SessionBusy:
-            if request.record or has_run_options(request.options):
-                raise  # The holder would go on without them, and one may be a rule.
-    if await sessions.decide(request):
-        tell(f"The decision went to the process that is running {session}.")
-    elif style:
-        return await Foreground(sessions, ResumeRequest(session, options=request.options), style).show()
-    else:
-        sessions.environment.notify(Notice("Recorded.", Hint("To go on", "resume", session)))
-    return 0
-
-
-approve = decision_command(True, "Let waiting calls run, and continue the session.")
+def _arguments(text: str) -> Json:
+    try:
+        arguments = loads(text_of(text) if text == "-" else text)
+    except ValueError as error:
+        raise UsageError(f"--input is not JSON ({error}). {_REMEDY}") from None
+    if not isinstance(arguments, dict):
+        raise UsageError(f"--input is not a JSON object. {_REMEDY}")
+    return arguments

@@ -9,6 +9,7 @@ from agentctl.cli.context import Given, SessionId, with_sessions, with_store_opt
 from agentctl.terminal.console import put, tell
 from agentctl.views.text.escape import printable
 from agentctl_shell.errors import AgentctlError
+from agentctl_shell.sessions.service import Sessions
 
 
 @with_store_options
@@ -19,7 +20,11 @@ def diff(
     given: Given,
 ) -> None:
     """Print what a session changed in its workspace, as a patch for `git apply`."""
-    found = with_sessions(given, lambda sessions: sessions.diff(session, "stat" if stat else "patch"))
+    with_sessions(given, lambda sessions: print_diff(sessions, session, stat))
+
+
+async def print_diff(sessions: Sessions, session: str, stat: bool) -> None:
+    found = await sessions.diff(session, "stat" if stat else "patch")
     put(printable(found.patch.decode(errors="replace")) if os.isatty(1) else found.patch)
     if found.doubt:
         tell(found.doubt)

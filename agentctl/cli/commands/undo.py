@@ -7,6 +7,7 @@ import typer
 
 from agentctl.cli.context import Given, SessionId, with_sessions, with_store_options
 from agentctl.terminal.console import tell
+from agentctl_shell.sessions.service import Sessions
 
 UNCOVERED = "Ignored files, commits, nested repositories and all that lies outside the workspace stay as they are."
 
@@ -19,7 +20,11 @@ def undo(
     given: Given,
 ) -> None:
     """Take back what a session changed in its workspace."""
-    done = with_sessions(given, lambda sessions: sessions.undo(session, force=force))
+    with_sessions(given, lambda sessions: take_back(sessions, session, force))
+
+
+async def take_back(sessions: Sessions, session: str, force: bool) -> None:
+    done = await sessions.undo(session, force=force)
     if not done.way_back:
         return tell(f"Nothing is left to undo. {UNCOVERED}")
     tell(f"Put {done.count:,} file{'s' * (done.count != 1)} back. {UNCOVERED}")
