@@ -4,5 +4,6 @@ It may import the core and the shell's `models`. Read docs/testing.md first.
 """
 
 from agentctl.testing.scenario import Scenario
+from agentctl_shell.models.script import Call, Script
 
-__all__ = ["Scenario"]
+__all__ = ["Call", "Scenario", "Script"]
