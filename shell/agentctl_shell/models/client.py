@@ -131,7 +131,7 @@ class ModelClient:
         provider, _, name = model.partition("/")
         if provider == LOCAL:
             return known.over(Tariff(price_list.free, self._local_windows.get(model))), None
-        preset, url = preset_of(model), self._endpoint(model).base_url
+        preset, url = preset_of(model, self._providers), self._endpoint(model).base_url
         if (
             all(astuple(known, recurse=False))
             or preset.self_hosted
@@ -239,7 +239,7 @@ class ModelClient:
         model = self._model if self._model.partition("/")[0] == provider else provider  # A cloud has several routes.
         endpoint = resolve_provider(model, base_url=base_url, providers=self._providers, env=self._env)
         endpoint = evolve(endpoint, key=await self._key(model) or endpoint.key)
-        if not preset_of(model).lists_models:
+        if not preset_of(model, self._providers).lists_models:
             raise NoModelList(f"{provider} has no list of these models here. Its console shows them.")
         names: list[str] = []
         cursors: list[str | None] = [None]

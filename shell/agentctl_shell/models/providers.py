@@ -63,16 +63,18 @@ def is_local(model: str) -> bool:
     return model.partition("/")[0] == LOCAL
 
 
-def preset_of(model: str) -> Preset:
+def preset_of(model: str, providers: Mapping[str, Json]) -> Preset:
+    """A table with a cloud's name and a base URL is the user's own provider, such as a gateway to that cloud."""
     provider, _, name = model.partition("/")
-    routes = CLOUDS.get(provider, {"": PRESETS.get(provider, Preset())})
-    return next(preset for pattern, preset in routes.items() if re.search(pattern, name))
+    if provider not in CLOUDS or "base_url" in providers.get(provider, {}):
+        return PRESETS.get(provider, Preset())
+    return next(preset for pattern, preset in CLOUDS[provider].items() if re.search(pattern, name))
 
 
 def key_command(model: str, providers: Mapping[str, Json]) -> tuple[str, ...]:
     """The program that prints the key, if there is one."""
     table = providers.get(model.partition("/")[0], {})
-    return tuple(table.get("key_command") or (() if "key_env" in table else preset_of(model).key_command))
+    return tuple(table.get("key_command") or (() if "key_env" in table else preset_of(model, providers).key_command))
 
 
 def resolve(model: str, *, base_url: str | None, providers: Mapping[str, Json], env: Env) -> Endpoint:
@@ -95,11 +97,11 @@ def resolve_provider(model: str, *, base_url: str | None, providers: Mapping[str
         return Endpoint(CHAT, "", quirks=frozenset({"max_tokens"}))
     if provider not in (known := [LOCAL, *PRESETS, *CLOUDS, *providers]):
         raise UsageError(_unknown(provider, known))
-    preset, table = preset_of(model), providers.get(provider, {})
+    preset, table = preset_of(model, providers), providers.get(provider, {})
     url = _base_url(provider, preset, base_url or table.get("base_url"), env)
     variables = _key_variables(model, providers)
     variable = _first_set(variables, env)
-    is_vendors = url.rstrip("/") == preset.base_url or (preset.locate and not table.get("base_url"))
+    is_vendors = url.rstrip("/") == preset.base_url or preset.locate
     if (
         variables
         and not variable
@@ -168,7 +170,7 @@ def _key_variables(model: str, providers: Mapping[str, Json]) -> tuple[str, ...]
     table = providers.get(model.partition("/")[0], {})
     if table.keys() & {"key_env", "key_command"}:
         return () if "key_command" in table or not table["key_env"] else (table["key_env"],)
-    return preset_of(model).key_env
+    return preset_of(model, providers).key_env
 
 
 def _first_set(variables: tuple[str, ...], env: Env) -> str | None:

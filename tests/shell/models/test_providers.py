@@ -5,7 +5,7 @@ from agentctl_core.wire.dialect import DIALECTS, all_quirks
 from agentctl_core.wire.endpoint import Endpoint
 from agentctl_shell.errors import UsageError
 from agentctl_shell.models.presets import PRESETS
-from agentctl_shell.models.providers import default_model, resolve, secrets
+from agentctl_shell.models.providers import default_model, key_command, resolve, secrets
 
 GATEWAY = {
     "dialect": "anthropic",
@@ -121,3 +121,8 @@ def test_the_sdks_variables_for_headers_and_versions():
     assert (endpoint("groq/m", "http://a.test", **env).headers, secrets(env, {})) == ({}, ["b:c", "loses"])
     assert endpoint("gemini/m", "http://v1.test/?a=1", **env).base_url == "http://v1.test/v1beta?a=1"
     assert endpoint("gemini/m", "http://a.test/v1", **env).base_url == "http://a.test/v1"
+
+
+def test_a_gateway_that_is_named_like_a_cloud_stays_as_configured():
+    own = {"vertex": {"base_url": "http://a.test/v1"}}
+    assert (endpoint("vertex/claude", None, own), key_command("vertex/claude", own)) == (Endpoint("openai-chat", "http://a.test/v1"), ())
