@@ -125,4 +125,7 @@ def test_the_sdks_variables_for_headers_and_versions():
 
 def test_a_gateway_that_is_named_like_a_cloud_stays_as_configured():
     own = {"vertex": {"base_url": "http://a.test/v1"}}
-    assert (endpoint("vertex/claude", None, own), key_command("vertex/claude", own)) == (Endpoint("openai-chat", "http://a.test/v1"), ())
+    assert (endpoint("vertex/claude", None, own), key_command("vertex/claude", own)) == (
+        Endpoint("openai-chat", "http://a.test/v1"),
+        (),
+    )
