@@ -4,7 +4,7 @@ PROMPT ?= What does examples/note.txt say?
 SCHEDULES ?= 100000
 BIN := .venv/bin
 
-.PHONY: run test lint format test-services services soak bench docs picture fixtures wheel clean
+.PHONY: run test lint format test-services services soak bench conformance docs picture fixtures wheel clean
 
 # The prompt goes by environment, so that no shell or make syntax in it is acted on.
 run: export RUN_PROMPT = $(value PROMPT)
@@ -40,6 +40,17 @@ bench: .venv/.test
 	$(BIN)/python -m compileall -q agentctl core shell
 	cd tests && ../$(BIN)/python -m bench $(BENCH)
 
+# The protocols' own suites. They need git, Node 22 and a network. The docs list the cases that are known to fail.
+conformance: .venv/.test .conformance/a2a-tck/.venv/bin/pytest
+	-npx -y @modelcontextprotocol/conformance@0.1.16 client --suite all --timeout 1200000 \
+	  --command "$(BIN)/python tests/conformance/mcp_client.py"
+	$(BIN)/python tests/conformance/a2a_tck.py .conformance/a2a-tck
+
+.conformance/a2a-tck/.venv/bin/pytest:
+	rm -rf .conformance/a2a-tck
+	git clone -q https://github.com/a2aproject/a2a-tck .conformance/a2a-tck
+	cd .conformance/a2a-tck && git checkout -q 357c4a8 && $(PYTHON) -m venv .venv && .venv/bin/pip install -q -e .
+
 docs: .venv/.test
 	cd tests && ../$(BIN)/python -m support.generated
 
@@ -53,7 +64,7 @@ wheel: .venv/.base
 	$(BIN)/pip wheel -q --no-deps -w dist .
 
 clean:
-	rm -rf .venv .services dist .hypothesis .mypy_cache .pytest_cache .ruff_cache
+	rm -rf .venv .services .conformance .import_linter_cache dist .hypothesis .mypy_cache .pytest_cache .ruff_cache
 
 .venv/.base:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "agentctl needs Python 3.11 or later: make PYTHON=python3.11")'
