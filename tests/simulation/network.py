@@ -72,7 +72,9 @@ class Mind:
     def _call(self, name):
         random = self._random
         if self._world.chance(0.05):
-            return random.choice((("no_such_tool", {}), (name, {"n": "one"}), (name, {"n": "1"})))
+            return random.choice(
+                (("no_such_tool", {}), (name, {"n": "one"}), (name, {"n": "1", "name": "report", "artifact": "report"}))
+            )
         if name == DELEGATE:
             self.ideas += random.random() < 0.7
             return name, {"agent": random.choice(("reader", "worker", "worker")), "task": "Help."}

@@ -64,10 +64,11 @@ class World:
         self.news.set()
 
     def fork(self, journal):
-        """The calls that the fork has never heard of are the parent's alone."""
+        """A fork answers for the parent's writes that it has heard of. The other calls are the parent's alone."""
         self.journal, self.synced = bytearray(journal), len(journal)
         self.boot, self.marks, self.letters, self.has_background = self.boot + 1, {}, {}, False
-        self.started = {key: call for key, call in self.started.items() if f'"key":"{key}"'.encode() in journal}
+        writes = {key: call for key, call in self.started.items() if call.name in ("bash", "send")}
+        self.started = {key: call for key, call in writes.items() if f'"key":"{key}"'.encode() in journal}
         self.seen["fork"] += 1
 
     def die(self, death):
