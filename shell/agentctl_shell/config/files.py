@@ -76,7 +76,11 @@ def parse_toml(data: bytes, path: Path) -> Json:
 
 
 def read_json(path: Path) -> Any:
-    text = decode(read_bytes(path), path)
+    return parse_json(read_bytes(path), path)
+
+
+def parse_json(data: bytes, path: Path) -> Any:
+    text = decode(data, path)
     try:
         return loads(_without_comments(text))
     except (ValueError, TypeError) as error:

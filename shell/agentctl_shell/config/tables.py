@@ -71,9 +71,10 @@ _SERVER: dict[str, Check] = {
     "trust_hints": validators.boolean,
     "effects": table_of(_effect),
     "accept_defaults": validators.boolean,
-    "grant": validators.one_of("authorization_code", "client_credentials"),
+    "grant": validators.one_of("authorization_code", "client_credentials", "jwt_bearer"),
+    "skip_issuer_check": validators.boolean,
     **dict.fromkeys(("issuer", "client_id", "redirect_uri", "client_metadata_url"), validators.word),
-    **dict.fromkeys(("client_secret", "private_key"), validators.text),
+    **dict.fromkeys(("client_secret", "private_key", "assertion_token"), validators.text),
     "scopes": validators.list_of(validators.word),
     **_PACING,
 }

@@ -4,17 +4,21 @@ import os
 import re
 import time
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Literal
 
-from agentctl_core.settings import ASK_USER, ToolSpec
+from agentctl_core.permissions.rules import is_hidden, unreadable_patterns
+from agentctl_core.settings import ASK_USER, Rules, ToolSpec
 from agentctl_core.util import globs
 from agentctl_shell.config import files
 from agentctl_shell.config.options import Options
 
 Reviewer = Literal["present", "later", "nobody"]  # Who decides about a call that asks.
 
-MAX_LISTED = 30  # rules or tools on one line
+MAX_LISTED = 30  # rules, tools or files on one line
+MAX_SCANNED = 1000  # entries of one folder
+MAX_PATH = 80  # characters
 _SANDBOXES = {"workspace": "write only in the workspace", "read-only": "not write in the workspace"}
 _OTHER_CALLS = {"present": "asks the user", "later": "stops the run until a person approves it", "nobody": "is refused"}
 
@@ -25,7 +29,7 @@ def surroundings(options: Options, tools: Sequence[ToolSpec], reviewer: Reviewer
     if tools:
         system = os.uname().sysname.replace("Darwin", "macOS")
         lines.append(f"System: {system}" + (", with bash" if "bash" in names else ""))
-        lines.append(f"Workspace: {options.workspace} (paths are relative to it)")
+        lines.append(f"Workspace: {options.workspace}")
         if branch := git_branch(options.workspace):
             lines.append(f"Git branch: {branch}")
         if options.sandbox != "off" and "bash" in names:
@@ -38,6 +42,8 @@ def surroundings(options: Options, tools: Sequence[ToolSpec], reviewer: Reviewer
         lines.append(f"Only {ASK_USER} gets you an answer from the user")
     else:
         lines.append("The user is there" if reviewer == "present" else "Nobody is there to answer questions")
+    if "read" in names and (listing := _file_list(options)):
+        lines.append(f"Files, by the paths that tools take: {listing}")
     return "\n".join(["When this session began:", *(f"- {line}" for line in lines)])
 
 
@@ -68,6 +74,28 @@ def _binds(tool: str, spec: ToolSpec) -> bool:
 
 def _listed(words: Sequence[str]) -> str:
     return ", ".join([*words[:MAX_LISTED], "…"] if len(words) > MAX_LISTED else words)
+
+
+def _file_list(options: Options) -> str:
+    """The top of the workspace, and each folder whose content still fits. It leaves out what `read` may not open."""
+    root, hidden = str(options.workspace), unreadable_patterns(Rules(ask=options.ask, deny=options.deny))
+
+    def inside(folder: str) -> list[str]:
+        try:
+            with os.scandir(os.path.join(root, folder)) as entries:
+                found = [each for each in islice(entries, MAX_SCANNED) if not each.name.startswith(".")]
+                shown = [each for each in found if not is_hidden(hidden, each.path, root)]
+                return sorted(folder + each.name + "/" * each.is_dir(follow_symlinks=False) for each in shown)
+        except OSError:
+            return []
+
+    paths = inside("")
+    waiting = [path for path in paths if path.endswith("/")]
+    for folder in islice(waiting, MAX_LISTED):
+        if len(paths) < MAX_LISTED and (content := inside(folder)) and len(paths) + len(content) <= MAX_LISTED:
+            paths = [*(path for path in paths if path != folder), *content]
+            waiting += [path for path in content if path.endswith("/")]
+    return _listed([path for path in sorted(paths) if path.isprintable() and len(path) <= MAX_PATH])
 
 
 def git_branch(workspace: Path) -> str | None:

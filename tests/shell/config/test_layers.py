@@ -63,6 +63,10 @@ def test_variables(user):
         user.options()
 
 
+def test_a_scripts_path_starts_from_the_file_that_names_it(user):
+    assert user.options(config=user.file("c.toml", 'model = "script/s.jsonl"')).model == f"script/{user.root}/s.jsonl"
+
+
 def test_a_schema_file_must_hold_an_object(user):
     with pytest.raises(UsageError, match=r"s\.json must be a JSON Schema object"):
         user.options(output_schema=user.file("s.json", "[1]"))

@@ -33,6 +33,24 @@ def test_the_prompt_says_who_can_answer(user, given, facts):
     assert [fact for fact in facts if fact not in user.settings(**given).system] == []
 
 
+def test_the_prompt_lists_the_files_that_fit_and_may_be_read(user):
+    names = (
+        "a.txt",
+        ".env",
+        "src/app/b.py",
+        "private/c.txt",
+        "src/d.pem",
+        "two\nlines",
+        *(f"many/{n}" for n in range(40)),
+    )
+    for name in names:
+        user.file(f"work/{name}", "")
+    (user.work / "out").symlink_to(user.root)
+    system = user.settings(deny="read(private)", ask="read(*.pem)").system
+    assert system.endswith("tools take: a.txt, many/, out, src/app/b.py")
+    assert "a.txt" not in user.settings(deny="read").system + user.settings(tools="bash").system
+
+
 def test_the_branch_of_a_linked_work_tree_and_of_a_detached_head(user):
     user.file("work/.git", "gitdir: ../main/.git/worktrees/w\n")
     assert git_branch(user.work) is None
