@@ -7,6 +7,8 @@ if TYPE_CHECKING:
     from agentctl.api.agent import Agent
     from agentctl.api.events import Event, Result, coalesce, collect
     from agentctl.api.replay import Diverged, replay
+    from agentctl.api.session import Session
+    from agentctl.evals.report import Report
     from agentctl_shell.errors import AgentctlError, SessionBusy, UsageError
     from agentctl_shell.tools.python.decorators import hook, tool
     from agentctl_shell.tools.python.signatures import ToolContext
@@ -16,7 +18,9 @@ __all__ = [
     "AgentctlError",
     "Diverged",
     "Event",
+    "Report",
     "Result",
+    "Session",
     "SessionBusy",
     "ToolContext",
     "UsageError",
@@ -33,6 +37,8 @@ _HOMES = {
     "agentctl.api.agent": ("Agent",),
     "agentctl.api.events": ("Event", "Result", "coalesce", "collect"),
     "agentctl.api.replay": ("Diverged", "replay"),
+    "agentctl.api.session": ("Session",),
+    "agentctl.evals.report": ("Report",),
     "agentctl_shell.errors": ("AgentctlError", "SessionBusy", "UsageError"),
     "agentctl_shell.tools.python.decorators": ("hook", "tool"),
     "agentctl_shell.tools.python.signatures": ("ToolContext",),

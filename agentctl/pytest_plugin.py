@@ -13,6 +13,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--agentctl-config", metavar="FILE", help=about)
     parser.addini("agentctl_config", about)
     parser.addini("agentctl_reset_rules", "Leave out the rules that a recording was made with.", "bool", False)
+    parser.addoption("--agentctl-live", metavar="MODEL", help="Ask this model again, with no tool run.")
+    parser.addoption("--agentctl-repeat", metavar="N", type=int, default=1, help="The live trials of each recording.")
+    parser.addoption("--agentctl-pass-rate", metavar="R", type=float, default=1, help="The share that must pass.")
 
 
 def _config_file(config: pytest.Config) -> Path | None:
@@ -34,10 +37,20 @@ class Recording(pytest.File):
 class Replay(pytest.Item):
     def runtest(self) -> None:
         from agentctl import AgentctlError, replay
+        from agentctl.evals.expectation import NothingToCompare
         from agentctl.views.text.escape import printable
 
+        option = self.config.getoption
+        policy = {"config": _config_file(self.config), "reset_rules": self.config.getini("agentctl_reset_rules")}
         try:
-            replay(self.path, config=_config_file(self.config), reset_rules=self.config.getini("agentctl_reset_rules"))
+            if model := option("agentctl_live"):
+                trials = {"repeat": option("agentctl_repeat"), "pass_rate": option("agentctl_pass_rate")}
+                report = replay(self.path, live=True, model=model, **trials, **policy)
+                self.add_report_section("call", "agentctl", printable(str(report)))
+            else:
+                replay(self.path, **policy)
+        except NothingToCompare as error:
+            pytest.skip(printable(str(error)))
         except AgentctlError as error:
             raise pytest.fail.Exception(printable(str(error)), pytrace=False) from None
 

@@ -1,26 +1,25 @@
 """`Agent`: the commands that run a session, as methods."""
 
-import asyncio
-import logging
 import os
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, Unpack, cast, overload
 
 from attrs import evolve
 
-from agentctl.api.events import Event, Result, call_back, check_callbacks, collect
+from agentctl.api.blocking import run_blocking
+from agentctl.api.events import Event, Output, Result, call_back, check_callbacks, collect, notify
 from agentctl.api.keywords import Images, check_run_keywords, load_images, read_keywords
-from agentctl.api.options import AgentOptions, FilePath, RunOptions
+from agentctl.api.options import AgentOptions, AnswerOptions, ApproveOptions, DenyOptions, FilePath, RunOptions
+from agentctl.api.session import Session, read_session, read_sessions
 from agentctl.api.stream import RunTask, Stream
-from agentctl.views.text.escape import printable
 from agentctl_core.inputs import CancelCause
 from agentctl_core.util.json import loads
 from agentctl_shell.config import validators
-from agentctl_shell.errors import UsageError
+from agentctl_shell.errors import AgentctlError, Hint, UsageError
 from agentctl_shell.ports import Environment, Store
 from agentctl_shell.sessions.request import (
     DecideRequest,
@@ -28,15 +27,23 @@ from agentctl_shell.sessions.request import (
     RunRequest,
     StartRequest,
     UserMessage,
+    os_user,
     session_id,
 )
 from agentctl_shell.sessions.service import Sessions, store_for
 from agentctl_shell.tools.python.convert import explain, structure
 
+if TYPE_CHECKING:
+    import typing_extensions
+
+    Deps = typing_extensions.TypeVar("Deps", default=Any, covariant=True)
+else:
+    Deps = TypeVar("Deps", covariant=True)
+
 Files = Sequence[FilePath]
 
 
-class Agent:
+class Agent(Generic[Output, Deps]):
     """Options, tools and hooks. It holds no conversation: any number of sessions can run on one Agent at once."""
 
     def __init__(
@@ -45,14 +52,19 @@ class Agent:
         tools: Iterable[str | Callable[..., Any]] | None = None,
         hooks: Iterable[Mapping[str, Any] | Callable[..., Any]] = (),
         on_review: Callable[[Event], object] | None = None,
-        deps: object = None,
+        deps: Deps | None = None,
+        output_schema: type[Output] | Mapping[str, Any] | FilePath | None = None,
         **options: Unpack[AgentOptions],
     ) -> None:
-        """`on_review` decides a call that would pause the run: True approves; all else denies, a string with why."""
+        """`on_review` decides a call that would pause the run: True approves; all else denies, a string with why.
+
+        To a question of `ask_user`, a string is the answer.
+        """
         check_callbacks(on_review=on_review)
-        keywords = read_keywords(options, tools, hooks)
+        keywords = read_keywords({**options, "output_schema": output_schema}, tools, hooks)
         self._given, self._functions, self._answer_type = keywords.given, keywords.functions, keywords.answer_type
-        self._on_review, self._deps, self._cwd = on_review, deps, Path.cwd()
+        self._on_review, self._script, self._cwd = on_review, keywords.script, Path.cwd()
+        self.deps = cast(Deps, deps)
         self._memory: Store | None = None  # an ephemeral agent's sessions
         self._running: set[RunTask] = set()
 
@@ -75,23 +87,15 @@ class Agent:
 
     async def run(
         self, prompt: str, *, id: str | None = None, images: Images = (), files: Files = (), **how: Unpack[RunOptions]
-    ) -> Result:
+    ) -> Result[Output]:
         """Run until the agent ends or pauses. With an `id` it is safe to repeat."""
         return await self._finish(_starting(prompt, id, images, files), how)
 
     def run_sync(
         self, prompt: str, *, id: str | None = None, images: Images = (), files: Files = (), **how: Unpack[RunOptions]
-    ) -> Result:
-        """`run`, for a program without an event loop. Ctrl-C cancels the run, then raises KeyboardInterrupt."""
-        try:
-            asyncio.get_running_loop()
-        except RuntimeError:
-            pass
-        else:
-            raise UsageError("run_sync can't be called inside a running event loop. Use `await agent.run(...)`.")
-        return asyncio.run(
-            self._finish(_starting(prompt, id, images, files), how, "sigint")
-        )  # Only Ctrl-C cancels that task.
+    ) -> Result[Output]:
+        """`run`, for code that isn't async. Ctrl-C cancels the run, then raises KeyboardInterrupt."""
+        return run_blocking(self._finish(_starting(prompt, id, images, files), how, "sigint"))
 
     async def resume(
         self,
@@ -101,21 +105,57 @@ class Agent:
         images: Images = (),
         files: Files = (),
         **how: Unpack[RunOptions],
-    ) -> Result:
+    ) -> Result[Output]:
         """Continue a session. A message starts its next exchange."""
         return await self._finish(_resuming(session, message, images, files), how)
 
+    @overload
     async def approve(
-        self, session: str, *call_ids: str, all: bool = False, reason: str = "", **how: Unpack[RunOptions]
-    ) -> Result:
-        """Let waiting calls run, and continue. `all` never covers a call whose outcome is unknown."""
-        return await self._finish(_deciding(session, True, call_ids, all, reason), how)
+        self, session: str, *call_ids: str, resume: Literal[True] = True, **how: Unpack[ApproveOptions]
+    ) -> Result[Output]: ...
+    @overload
+    async def approve(
+        self, session: str, *call_ids: str, resume: Literal[False], **how: Unpack[ApproveOptions]
+    ) -> None: ...
+    async def approve(
+        self, session: str, *call_ids: str, resume: bool = True, **how: Unpack[ApproveOptions]
+    ) -> Result[Output] | None:
+        """Let waiting calls run, and continue. `all` never covers a call whose outcome is unknown.
 
+        `input` replaces the arguments of one call. With `resume=False`, the decision is only recorded.
+        """
+        given: dict[str, Any] = dict(how)
+        input = given.pop("input", None)
+        corrected = None if input is None else validators.json_table(input, "input")
+        return await self._decide(evolve(_deciding(session, True, call_ids, given), input=corrected), resume, given)
+
+    @overload
     async def deny(
-        self, session: str, *call_ids: str, all: bool = False, reason: str = "", **how: Unpack[RunOptions]
-    ) -> Result:
+        self, session: str, *call_ids: str, resume: Literal[True] = True, **how: Unpack[DenyOptions]
+    ) -> Result[Output]: ...
+    @overload
+    async def deny(self, session: str, *call_ids: str, resume: Literal[False], **how: Unpack[DenyOptions]) -> None: ...
+    async def deny(
+        self, session: str, *call_ids: str, resume: bool = True, **how: Unpack[DenyOptions]
+    ) -> Result[Output] | None:
         """Refuse waiting calls, tell the model the reason, and continue."""
-        return await self._finish(_deciding(session, False, call_ids, all, reason), how)
+        given: dict[str, Any] = dict(how)
+        return await self._decide(_deciding(session, False, call_ids, given), resume, given)
+
+    @overload
+    async def answer(
+        self, session: str, text: str, *call_ids: str, resume: Literal[True] = True, **how: Unpack[AnswerOptions]
+    ) -> Result[Output]: ...
+    @overload
+    async def answer(
+        self, session: str, text: str, *call_ids: str, resume: Literal[False], **how: Unpack[AnswerOptions]
+    ) -> None: ...
+    async def answer(
+        self, session: str, text: str, *call_ids: str, resume: bool = True, **how: Unpack[AnswerOptions]
+    ) -> Result[Output] | None:
+        """Answer a question of `ask_user`, and continue. Its call's id is needed only if several wait."""
+        given: dict[str, Any] = dict(how)
+        return await self._decide(evolve(_deciding(session, True, call_ids, given), answer=_text(text)), resume, given)
 
     async def steer(self, session: str, message: str) -> None:
         """Give a session a message, which the model sees at its next turn."""
@@ -131,6 +171,47 @@ class Agent:
             async with self._open() as sessions:
                 await sessions.cancel(_id(session))
 
+    async def session(self, session: str) -> Session:
+        """Read a session, even while a process runs it."""
+        async with self._open() as sessions:
+            return await read_session(sessions, _id(session))
+
+    async def sessions(self, limit: int | None = None) -> list[Session]:
+        """Read the sessions of the store, newest first."""
+        limit = None if limit is None else validators.number(0, 10**9, whole=True)(limit, "limit")
+        async with self._open(to_start=True) as sessions:
+            return await read_sessions(sessions, limit)
+
+    async def diff(self, session: str) -> bytes:
+        """What the session changed in its workspace, as a patch that `git apply` takes."""
+        async with self._open() as sessions:
+            found = await sessions.diff(_id(session))
+        if found.gaps:
+            raise AgentctlError(
+                f"Not all changes of session {session!r} are known. {' '.join(found.gaps)}",
+                Hint("To see those that are", "diff", session),
+            )
+        if found.doubt:
+            notify(found.doubt)
+        return found.patch
+
+    async def undo(self, session: str, *, force: bool = False) -> int:
+        """Take those changes back, all or none. Returns the number of files."""
+        async with self._open() as sessions:
+            undone = await sessions.undo(_id(session), force=validators.boolean(force, "force"))
+        if force and undone.way_back:
+            notify(f"This patch brings back what `undo` replaced in {undone.root}: {undone.way_back}")
+        return undone.count
+
+    async def _decide(self, request: DecideRequest, resume: bool, how: Mapping[str, Any]) -> Result[Output] | None:
+        if validators.boolean(resume, "resume"):
+            return await self._finish(request, cast(RunOptions, how))
+        if how:
+            raise UsageError(f"With resume=False nothing runs, so give `{next(iter(how))}` to `resume` or `stream`.")
+        async with self._open() as sessions:
+            await sessions.decide(request)
+        return None
+
     def _task(
         self, request: RunRequest, record: FilePath | None, one_turn: bool, interrupt: CancelCause = "shutdown"
     ) -> RunTask:
@@ -141,7 +222,9 @@ class Agent:
         request = evolve(request, options=options, record=path, validate_answer=validate)
         return RunTask(request, open, self._on_review, self._running, interrupt)
 
-    async def _finish(self, request: RunRequest, how: RunOptions, interrupt: CancelCause = "shutdown") -> Result:
+    async def _finish(
+        self, request: RunRequest, how: RunOptions, interrupt: CancelCause = "shutdown"
+    ) -> Result[Output]:
         check_run_keywords(how)
         task = self._task(request, how.get("record"), how.get("one_turn", False), interrupt)
         result = await collect(Stream(task), on_event=how.get("on_event"), on_text=how.get("on_text"))
@@ -173,13 +256,11 @@ class Agent:
         store = self._memory or store_for(self._given, env, self._cwd, to_start=to_start)
         if not store.durable:
             self._memory = store
-        environment = Environment(store, env, self._cwd, _notify, functions=self._functions, deps=self._deps)
+        environment = Environment(
+            store, env, self._cwd, notify, functions=self._functions, deps=self.deps, script=self._script
+        )
         async with Sessions.open(environment) as sessions:
             yield sessions
-
-
-def _notify(line: str) -> None:
-    logging.getLogger("agentctl").warning("%s", printable(line))
 
 
 def _id(session: object) -> str:
@@ -210,8 +291,11 @@ def _resuming(session: str, message: str | None, images: Images, files: Files) -
     return ResumeRequest(_id(session), None if message is None else _message(message, images, files))
 
 
-def _deciding(session: str, approved: bool, call_ids: Sequence[str], every: bool, reason: str) -> DecideRequest:
+def _deciding(session: str, approved: bool, call_ids: Sequence[str], given: dict[str, Any]) -> DecideRequest:
+    """It takes the decision's own keywords out of those that are given, and leaves the run's."""
     if not all(isinstance(each, str) for each in call_ids):
         raise UsageError("Give each call's id as an argument of its own, as in approve(session, *result.pending).")
-    every, reason = validators.boolean(every, "all"), validators.text(reason, "reason")
-    return DecideRequest(_id(session), approved, call_ids, every, reason)
+    every = validators.boolean(given.pop("all", False), "all")
+    reason, by = validators.text(given.pop("reason", ""), "reason"), given.pop("by", None)
+    by = os_user() if by is None else validators.text(by, "by")
+    return DecideRequest(_id(session), approved, call_ids, every, reason, by)

@@ -2,16 +2,25 @@
 
 import asyncio
 import inspect
+import logging
 from collections.abc import AsyncGenerator, AsyncIterable, Callable, Iterable, Mapping
 from contextlib import aclosing
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 from agentctl.views.formats.deltas import MAX_HELD, merge_deltas
+from agentctl.views.text.escape import printable
 from agentctl_core.events import DELTA_TYPES
 from agentctl_core.facts import Status
 from agentctl_shell.config import validators
 from agentctl_shell.errors import UsageError
+
+if TYPE_CHECKING:  # Python 3.11 has no default for a type variable, and only a type checker needs one.
+    import typing_extensions
+
+    Output = typing_extensions.TypeVar("Output", default=Any, covariant=True)
+else:
+    Output = TypeVar("Output", covariant=True)
 
 Events = AsyncIterable[Mapping[str, Any]] | Iterable[Mapping[str, Any]]
 
@@ -50,7 +59,7 @@ def _copy(value: Any) -> Any:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Result:
+class Result(Generic[Output]):
     """How a run ended: the fields of its `run_finished`, and all that led to it."""
 
     status: Status
@@ -64,7 +73,9 @@ class Result:
     error: Event | None
     limit: str | None
     events: list[Event] = field(repr=False)
-    output: Any = None  # the parsed answer, if the run completed with an `output_schema`
+    output: Output = field(default=cast(Any, None))  # the parsed answer, if the run completed with an `output_schema`
+    waiting: list[Event] = field(default_factory=list)  # the pending calls: `call_id`, `name`, `input` and `reason`
+    denied: int = 0  # how many calls of this exchange were denied
 
 
 async def collect(
@@ -86,9 +97,15 @@ async def collect(
     last = next((each for each in reversed(timeline) if each["type"] in ("run_started", "run_finished")), None)
     if not last or last["type"] != "run_finished":
         raise UsageError("These events end before their run does: its `run_finished` is missing.")
-    result = Result(**{name: last[name] for name in _ENDING}, events=timeline)
+    later = {name: last[name] for name in ("waiting", "denied") if last.get(name)}  # The first release lacks them.
+    result: Result = Result(**{name: last[name] for name in _ENDING}, **later, events=timeline)
     await call_back(on_finish, result)
     return result
+
+
+def notify(line: str) -> None:
+    """What the command would say on stderr, beside the events."""
+    logging.getLogger("agentctl").warning("%s", printable(line))
 
 
 def check_callbacks(**callbacks: object) -> None:

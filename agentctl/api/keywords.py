@@ -13,6 +13,7 @@ from agentctl_core.messages import Image
 from agentctl_shell.config import validators
 from agentctl_shell.config.sources import checked
 from agentctl_shell.errors import UsageError
+from agentctl_shell.models.script import SCRIPT, Script
 from agentctl_shell.sessions import request
 from agentctl_shell.tools.python.decorators import PythonHook, PythonTool, as_hook, as_tool
 from agentctl_shell.tools.python.schema import schema_of
@@ -27,11 +28,12 @@ class Keywords:
     given: dict[str, Any]  # as the flags of `run` would give them
     functions: Sequence[PythonTool | PythonHook]
     answer_type: Any  # None unless `output_schema` is a type
+    script: Script | None
 
 
 def read_keywords(options: Mapping[str, Any], tools: Any, hooks: Any) -> Keywords:
     """Checked now, so that a mistake is reported on the line that made it."""
-    given = dict(options)
+    given, script = without_script(options)
     if misplaced := [name for name in _OF_A_RUN if name in given]:
         raise UsageError(f"`{misplaced[0]}` belongs to one run. Give it to agent.run(...), not to Agent(...).")
     if "api_key" in given:
@@ -49,7 +51,13 @@ def read_keywords(options: Mapping[str, Any], tools: Any, hooks: Any) -> Keyword
     if answer_type := schema if isinstance(schema, type) or get_origin(schema) else None:
         given["output_schema"] = schema_of(answer_type, "output_schema")
     functions = [each for each in (*chosen, *hooked) if isinstance(each, PythonTool | PythonHook)]
-    return Keywords(checked(given), functions, answer_type)
+    return Keywords(checked(given), functions, answer_type, script)
+
+
+def without_script(options: Mapping[str, Any]) -> tuple[dict[str, Any], Script | None]:
+    """A session can store only the name of its model."""
+    model = options.get("model")
+    return ({**options, "model": SCRIPT}, model) if isinstance(model, Script) else (dict(options), None)
 
 
 def check_run_keywords(how: RunOptions) -> None:

@@ -5,12 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
 from agentctl.api.events import Event, Result
+from agentctl_shell.models.script import Script
 
 FilePath = str | os.PathLike[str]
 Tables = Mapping[str, Mapping[str, Any]]
 
 
-# `make docs` writes the next two classes from the rows in agentctl_shell/config/options.py.
+# `make docs` writes the next three classes from the rows in agentctl_shell/config/options.py.
 class ReplayOptions(TypedDict, total=False):
     """The options that `replay` takes too."""
 
@@ -33,25 +34,29 @@ class ReplayOptions(TypedDict, total=False):
     max_repeats: int | None
 
 
-class AgentOptions(ReplayOptions, total=False):
-    """The options of `agentctl run`. docs/configuration.md describes each."""
+class LiveOptions(ReplayOptions, total=False):
+    """And those that it takes with `live=True`."""
 
-    model: str | None
-    base_url: str | None
-    fallback_model: str | None
+    model: str | Script | None
+    system: str | None
+    note: Sequence[str]
     effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None
     temperature: float | None
     max_output_tokens: int | None
+    base_url: str | None
+
+
+class AgentOptions(LiveOptions, total=False):
+    """The options of `agentctl run`. docs/configuration.md describes each."""
+
+    fallback_model: str | None
     stream: bool
     idle_timeout: float
     cache: bool
     workspace: FilePath | None
     agent: str | None
-    system: str | None
-    note: Sequence[str]
     until: str | None
     critic: str | None
-    output_schema: type | Mapping[str, Any] | FilePath | None
     output_dir: FilePath | None
     max_tools: int | None
     memory: str | None
@@ -87,3 +92,16 @@ class RunOptions(TypedDict, total=False):
     on_event: Callable[[Event], object] | None
     on_text: Callable[[str], object] | None
     on_finish: Callable[[Result], object] | None
+
+
+class AnswerOptions(RunOptions, total=False):
+    by: str | None  # Who decides. By default it is this process's user.
+
+
+class DenyOptions(AnswerOptions, total=False):
+    all: bool
+    reason: str
+
+
+class ApproveOptions(DenyOptions, total=False):
+    input: Mapping[str, Any] | None

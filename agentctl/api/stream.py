@@ -4,14 +4,17 @@ import asyncio
 from collections import deque
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, suppress
+from functools import partial
 from typing import Self
 
 from attrs import evolve
 
 from agentctl.api.events import Event, as_event
+from agentctl_core.decide.tools.reviews import NO_ANSWER
 from agentctl_core.effects import Ask
 from agentctl_core.events import DELTA_TYPES
 from agentctl_core.inputs import CancelCause
+from agentctl_core.settings import ASK_USER
 from agentctl_core.util.json import Json
 from agentctl_shell.errors import AgentctlError
 from agentctl_shell.ports import Decision
@@ -124,7 +127,8 @@ class RunTask:
             self._error = error
 
     async def _outcome(self, sessions: Sessions) -> Outcome:
-        environment = evolve(sessions.environment, reviewer=None if self._on_review is None else self._review)
+        reviewer = None if self._on_review is None else partial(self._review, sessions)
+        environment = evolve(sessions.environment, reviewer=reviewer)
         self._run = run = sessions.start(self.request, self._listen, environment=environment)
         self._cancel_run()
         try:
@@ -137,15 +141,19 @@ class RunTask:
                     await sessions.cancel(self.request.session, self.cause or self._interrupt)
             raise
 
-    async def _review(self, ask: Ask) -> Decision:
+    async def _review(self, sessions: Sessions, ask: Ask) -> Decision:
         assert self._on_review is not None
+        # An MCP server may ask too. A function that expects no questions would give its denial as the answer.
+        if ask.reason == "question" and ASK_USER not in (await sessions.state(self.request.session)).tools:
+            return Decision(False, NO_ANSWER)
         question = {name: getattr(ask, name) for name in ("call_id", "name", "input", "reason", "preview")}
         answer = await attempt(self._on_review, as_event({"session": self.request.session, **question}))
         if isinstance(answer, BaseException):
             self._error = answer
             self.cancel("shutdown")
             await asyncio.Event().wait()  # no decision was made; the cancellation ends this task
-        return Decision(answer is True, answer if isinstance(answer, str) else "")
+        said = answer if isinstance(answer, str) else ""
+        return Decision(bool(said.strip()) if ask.reason == "question" else answer is True, said, by="on_review")
 
 
 class Stream:

@@ -9,6 +9,7 @@ from typing import Literal
 import pytest
 
 from agentctl import Agent, AgentctlError, SessionBusy, ToolContext, UsageError, tool
+from agentctl.testing import Script
 from agentctl_shell.tools.python.schema import schema_of
 from support.model import Rejection, say, tool_results, use, words
 from support.programs import PNG, completions, in_a_loop
@@ -126,10 +127,10 @@ def test_a_structured_answer_is_parsed(model):
     assert Agent(output_schema=list[Triage]).run_sync("sort").output == [Triage("low", 1)]
 
 
-def test_an_answer_that_its_type_refuses_goes_back_to_the_model(model):
-    model.will(say('["soon"]'), say('["2026-03-31"]'))
-    assert Agent(output_schema=list[date]).run_sync("when").output == [date(2026, 3, 31)]
-    assert len(model.requests) == 2
+def test_an_answer_that_its_type_refuses_goes_back_to_the_model():
+    script = Script('["soon"]', '["2026-03-31"]')
+    assert Agent(model=script, output_schema=list[date]).run_sync("when").output == [date(2026, 3, 31)]
+    assert "soon" in script.requests[1].messages[-1].text
 
 
 def test_a_stored_answer_that_cannot_be_built_names_its_session(model):
@@ -171,12 +172,6 @@ def test_mistakes_are_named(mistake, message, model):
     with pytest.raises(UsageError, match=message):
         mistake()
     assert not model.requests
-
-
-@in_a_loop
-async def test_run_sync_refuses_a_running_loop():
-    with pytest.raises(UsageError, match=r"await agent\.run"):
-        Agent().run_sync("hi")
 
 
 @pytest.mark.parametrize("same_agent", [True, False])

@@ -1,6 +1,7 @@
 """The reference of options in docs/configuration.md, and the typed keywords in agentctl/api/options.py."""
 
 from agentctl.cli.options import default_of, flags_of
+from agentctl.evals.settings import LIVE_OPTIONS
 from agentctl_shell.config.options import NAMED_TABLES, OPTIONS
 from agentctl_shell.config.validators import span
 
@@ -11,7 +12,6 @@ _TYPES = {
     **dict.fromkeys(("path", "location"), "FilePath"),
     "labels": "Mapping[str, str] | Sequence[str]",
     "paths": "FilePath | Sequence[FilePath]",
-    "schema": "type | Mapping[str, Any] | FilePath",
 }
 
 
@@ -35,19 +35,25 @@ def options_markdown():
 
 def _keyword(option):
     choices = ", ".join(f'"{choice}"' for choice in option.choices)
+    if option.name == "model":
+        return "    model: str | Script | None"
     kind = f"Literal[{choices}]" if choices else _TYPES.get(option.kind, option.kind)
     return f"    {option.name}: {kind}{' | None' if option.default is None else ''}"
 
 
 def keywords_python():
-    """`Agent` declares `tools` and `hooks` itself, since they take functions too."""
+    """`Agent` declares `tools`, `hooks` and `output_schema` itself, since they take functions and types too."""
+    elsewhere = (*LIVE_OPTIONS, "tools", "output_schema")
     lines = [
         "class ReplayOptions(TypedDict, total=False):",
         '    """The options that `replay` takes too."""\n',
         *(_keyword(option) for option in OPTIONS.values() if option.replay),
-        "\n\nclass AgentOptions(ReplayOptions, total=False):",
+        "\n\nclass LiveOptions(ReplayOptions, total=False):",
+        '    """And those that it takes with `live=True`."""\n',
+        *(_keyword(OPTIONS[name]) for name in LIVE_OPTIONS),
+        "\n\nclass AgentOptions(LiveOptions, total=False):",
         '    """The options of `agentctl run`. docs/configuration.md describes each."""\n',
-        *(_keyword(option) for option in OPTIONS.values() if not option.replay and option.name != "tools"),
+        *(_keyword(option) for option in OPTIONS.values() if not option.replay and option.name not in elsewhere),
         *(f"    {name}: Tables" for name in NAMED_TABLES),
     ]
     return "\n".join(lines)

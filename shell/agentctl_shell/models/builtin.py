@@ -55,5 +55,5 @@ def built_in(model: str) -> BuiltIn | None:
 
 def check_built_in(model: str) -> None:
     """Raises UsageError if the model is a script whose file is missing or wrong."""
-    if model.partition("/")[0] == script.SCRIPT:
+    if model.startswith(f"{script.SCRIPT}/"):
         script.read(model)

@@ -19,7 +19,7 @@ from agentctl_shell.http.client import Network, drop, read_at_most, read_body
 from agentctl_shell.http.errors import FAULTS, network_failure, shown_url, with_remedy
 from agentctl_shell.models import prices as price_list
 from agentctl_shell.models.attempt import attempt, rejection
-from agentctl_shell.models.builtin import built_in, check_built_in
+from agentctl_shell.models.builtin import BuiltIn, built_in, check_built_in
 from agentctl_shell.models.cache import MAX_REPLY_BYTES, ReplyCache
 from agentctl_shell.models.prices import Tariff
 from agentctl_shell.models.providers import (
@@ -95,10 +95,16 @@ class ModelClient:
             await self._network.aclose()
 
     def check(self, model: str) -> None:
-        """Raises UsageError if the model can't be called. No I/O."""
-        check_built_in(model)
-        if not built_in(model):
+        """Raises UsageError if the model can't be called. It needs no network."""
+        if self._built_in(model):
+            check_built_in(model)
+        else:
             self._endpoint(model)
+
+    def _built_in(self, model: str) -> BuiltIn | None:
+        """A user's own provider may have the same name, and keeps its models."""
+        provider, _, name = model.partition("/")
+        return None if name and provider in self._providers else built_in(model)
 
     def _endpoint(self, model: str) -> Endpoint:
         if model not in self._endpoints:
@@ -108,7 +114,7 @@ class ModelClient:
 
     async def warm(self, model: str) -> None:
         """Start the model's server, if it is a local one. Raises AgentctlError."""
-        if built_in(model) or (endpoint := self._endpoint(model)).base_url:
+        if self._built_in(model) or (endpoint := self._endpoint(model)).base_url:
             return
         from agentctl_shell.models.local.serve import serve
 
@@ -121,7 +127,7 @@ class ModelClient:
                 self._endpoints[model] = evolve(endpoint, base_url=started.base_url, key=started.key)
 
     def has_price(self, model: str) -> bool:
-        if built_in(model):
+        if self._built_in(model):
             return True
         known, look_up = self._pricing(model)
         return bool(known.cost or self._reports_cost(model) or (look_up and look_up().cost))
@@ -154,7 +160,7 @@ class ModelClient:
 
     async def call(self, request: CallModel) -> AsyncGenerator[Received, None]:
         """One attempt. Raises nothing: the last piece is a Stopped or a Failure. Closing it drops the connection."""
-        if reply := built_in(request.model):
+        if reply := self._built_in(request.model):
             yield Received(reply(request))
             return
         try:

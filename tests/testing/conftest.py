@@ -1,0 +1,1 @@
+from api.conftest import as_the_user  # noqa: F401
