@@ -4,7 +4,7 @@ import base64
 import json
 import zlib
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from agentctl_core.messages import Image
 from agentctl_shell.errors import UsageError
@@ -87,6 +87,12 @@ def load_file(path: Path) -> Image | str:
             data = file.read(pdf.MAX_BYTES + 1)
     except OSError as error:
         raise UsageError(f"Can't read {path}: {error.strerror}. Check the path.") from None
+    return checked_file(data, path)
+
+
+def checked_file(data: bytes, path: PurePath) -> Image | str:
+    from agentctl_shell import pdf
+
     if media_type(data):
         return checked_image(data, str(path))
     if data.startswith(pdf.SIGNATURE):
