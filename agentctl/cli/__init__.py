@@ -15,7 +15,7 @@ GROUPS = {
     "Keep and remove": ("memory", "gc"),
     "Test": ("export", "replay", "schema"),
     "Set up": ("doctor", "models", "tools", "trust", "login", "logout"),
-    "Serve": ("serve", "submit", "worker"),
+    "Serve": ("serve", "acp", "submit", "worker"),
 }
 COMMANDS = tuple(name for names in GROUPS.values() for name in names)
 
