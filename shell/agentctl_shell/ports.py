@@ -1,9 +1,9 @@
 """What a run needs from the world. Real parts and the simulator's fakes both fit these."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Hashable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from attrs import frozen
 
@@ -214,4 +214,6 @@ class Environment:
     script: Callable[[CallModel], tuple[Piece, ...]] | None = None  # a program's own replies, as the model `script`
     pool: "Pool | None" = None  # of connections and servers; without one, each run starts its own
     before_request: Callable[[], Awaitable[None]] | None = None  # awaited before each attempt at a model's reply
+    # With this, new sessions that have the same options share one reading of the config, instructions and skills.
+    memo: dict[Hashable, Any] | None = None
     mcp_servers: Json | None = None  # an editor's; no session remembers them, and config's win by name

@@ -28,15 +28,23 @@ MAX_NAMED_FILES = 10
 def options_for(
     environment: Environment, request: RunRequest, state: State, *, quietly: bool = False, check_paths: bool = True
 ) -> Options:
-    options = load_options(
-        request.options,
-        env=environment.env,
-        cwd=environment.cwd,
-        notify=(lambda _: None) if quietly else environment.notify,
-        remembered=request.remembered or state.settings.options,
-        check_paths=check_paths,
-    )
-    return evolve(options, mcp_servers=(environment.mcp_servers or {}) | options.mcp_servers)
+    def load() -> Options:
+        options = load_options(
+            request.options,
+            env=environment.env,
+            cwd=environment.cwd,
+            notify=(lambda _: None) if quietly else environment.notify,
+            remembered=remembered,
+            check_paths=check_paths,
+        )
+        return evolve(options, mcp_servers=(environment.mcp_servers or {}) | options.mcp_servers)
+
+    remembered, memo = request.remembered or state.settings.options, environment.memo
+    if memo is None or remembered:
+        return load()
+    key = (repr(request.options), frozenset(environment.env.items()), environment.cwd, quietly, check_paths)
+    options: Options = memo.get(key) or memo.setdefault(key, load())
+    return options
 
 
 def _asked(environment: Environment, request: RunRequest, state: State) -> Json:

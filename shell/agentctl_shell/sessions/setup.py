@@ -26,10 +26,12 @@ from agentctl_shell.runtime.executor import Ports
 from agentctl_shell.sessions.settings import build_settings
 from agentctl_shell.sessions.shared import Shared
 from agentctl_shell.telemetry import variables as telemetry
-from agentctl_shell.tools.registry import ToolSetup, local_tools, open_toolbox, program_hooks, remote_tools
+from agentctl_shell.tools.registry import Toolbox, ToolSetup, local_tools, open_toolbox, program_hooks, remote_tools
 
 if TYPE_CHECKING:
     from agentctl_shell.models.client import ModelClient
+
+Answerer = Literal["present", "later", "nobody"]
 
 _OWN_SECRETS = ("AGENTCTL_SERVE_TOKEN", "TEMPORAL_API_KEY")
 
@@ -60,10 +62,11 @@ def tool_setup(environment: Environment, options: Options, session: str = "", sc
         environment.pool,
         environment.before_request,
         environment.script,
+        environment.memo,
     )
 
 
-def who_answers(reviewer: Reviewer | None, store: Store) -> Literal["present", "later", "nobody"]:
+def who_answers(reviewer: Reviewer | None, store: Store) -> Answerer:
     return "present" if reviewer else "later" if store.durable else "nobody"
 
 
@@ -112,26 +115,43 @@ async def assemble(
         check_nothing_is_lost(
             previous, options, [tool.spec.name for tool in toolbox.tools], toolbox.hooks, setup.notify
         )
-    settings = build_settings(
-        options,
-        model=model,
-        catalog=[_for_starter(tool.spec) if model == "local" else tool.spec for tool in toolbox.tools],
-        hooks=toolbox.python_hooks,
-        prompt=prompt,
-        previous=previous,
-        notify=setup.notify,
-        reviewer=who_answers(reviewer, setup.store),
-        snapshot_by_default=setup.store.durable and is_work_tree(options.workspace, setup.env),
-    )
-    settings = evolve(settings, options={**(settings.options or {}), "store_location": setup.store.location})
+    settings = _settings(setup, toolbox, model, prompt, previous, who_answers(reviewer, setup.store))
     _check_models(settings, models.client)
     async with _by_deadline(began, options.deadline, "the local model"):
         await models.client.warm(model)
     tools = {tool.spec.name: tool for tool in toolbox.tools}
     ports = Ports(models, tools, toolbox.hooks, reviewer, redactor, lease.scratch, lease.place, now)
-    ports = evolve(ports, checkpoint=partial(_checkpoint, setup, record))
+    return settings, evolve(ports, checkpoint=partial(_checkpoint, setup, record))
+
+
+def _settings(
+    setup: ToolSetup, toolbox: Toolbox, model: str, prompt: str, previous: Settings | None, reviewer: Answerer
+) -> Settings:
+    options, redactor = setup.options, setup.redactor
+    catalog = [_for_starter(tool.spec) if model == "local" else tool.spec for tool in toolbox.tools]
+    # The prompt counts only where it chooses the tools.
+    memo = setup.memo if previous is None and options.max_tools is None else None
+    made_from = (options, model, catalog, toolbox.python_hooks, reviewer, redactor.secrets)
+    if memo is not None and (last := memo.get("settings")) and last[0] == made_from:
+        settings: Settings = last[1]
+        return settings
+    settings = build_settings(
+        options,
+        model=model,
+        catalog=catalog,
+        hooks=toolbox.python_hooks,
+        prompt=prompt,
+        previous=previous,
+        notify=setup.notify,
+        reviewer=reviewer,
+        snapshot_by_default=setup.store.durable and is_work_tree(options.workspace, setup.env),
+    )
+    settings = evolve(settings, options={**(settings.options or {}), "store_location": setup.store.location})
     # A key may have found its way into AGENTS.md, a system prompt or a tool's description.
-    return map_strings(settings, lambda text: redactor.text(well_formed(text))), ports
+    settings = map_strings(settings, lambda text: redactor.text(well_formed(text)))
+    if memo is not None:
+        memo["settings"] = made_from, settings
+    return settings
 
 
 async def assemble_with(

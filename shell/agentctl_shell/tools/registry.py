@@ -1,9 +1,9 @@
 """Every tool and hook that exists for a run. Which tools are offered is up to `sessions/settings.py`."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
 from functools import partial
 from pathlib import Path, PurePath
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from attrs import frozen
 
@@ -52,6 +52,7 @@ class ToolSetup:
     pool: Pool | None = None
     before_request: Callable[[], Awaitable[None]] | None = None
     script: Callable[[CallModel], tuple[Piece, ...]] | None = None
+    memo: dict[Hashable, Any] | None = None
 
 
 @frozen

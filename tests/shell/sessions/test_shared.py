@@ -135,3 +135,17 @@ def test_what_failed_is_unfit_or_was_long_unused_is_closed_and_started_afresh(mo
             assert (await parts.use(pool, "other"), parts.closed) == (4, [1, 2, 3])
 
     asyncio.run(main())
+
+
+def test_only_with_a_memo_are_the_instructions_read_once_for_the_same_options(user, model):
+    async def main():
+        async with opened(user) as sessions:
+            once = evolve(sessions.environment, memo={})
+            for number, (environment, options) in enumerate(
+                [(once, {}), (once, {}), (once, {"note": ["Hi."]}), (None, {})]
+            ):
+                (user.workspace / "AGENTS.md").write_text(f"Edition {number}")
+                await answer(sessions, environment, **options)
+
+    asyncio.run(main())
+    assert [each["messages"][0]["content"].partition("Edition ")[2][0] for each in model.requests] == list("0023")
