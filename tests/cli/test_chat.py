@@ -1,8 +1,9 @@
 import stat
+import threading
 
 from agentctl.terminal.editor import MAX_HISTORY_BYTES, SavedHistory
 from agentctl_shell.redaction import Redactor
-from support.model import say, use, words
+from support.model import say, tool_results, use, words
 from support.terminal import Terminal
 
 KEY = "sk-not-a-real-key-123"
@@ -107,3 +108,59 @@ def test_a_spent_budget_asks_for_a_message_and_no_hint_is_left_behind(user, mode
         send(terminal, "\x04")
         assert terminal.end() == 0
     assert terminal.text.count("Limit") == 1 and "Ctrl-D" not in terminal.text and b"goes on" not in terminal.raw
+
+
+def test_typing_steers_the_next_turn_and_a_question_waits_for_the_line(user, model):
+    go = threading.Event()
+    model.will([*words("Slowly"), go.wait, *use(("bash", {"command": "touch made"}))], say("Fine."))
+    with Terminal(user, "chat") as terminal:
+        send(terminal, "go\r")
+        terminal.see("Slowly")
+        terminal.type("/diff\r")
+        terminal.see("Not sent")
+        terminal.type("use tabx\x7fs toda")
+        terminal.see("> use tabs toda")
+        go.set()
+        terminal.see("A question waits")
+        terminal.type("y\r")
+        terminal.answer("rather a folder\r")
+        terminal.see("Fine.")
+        send(terminal, "\x04")
+        assert terminal.end() == 0
+    assert said(model) == ["go", "use tabs today"] and len(model.requests) == 2 and not user.read("made")
+    assert tool_results(model.requests[-1]) == ["The user denied this call. rather a folder"]
+    assert terminal.text.count("> use tabs today") == 1
+
+
+def test_what_is_typed_as_a_run_ends_is_not_lost(user, model):
+    go = threading.Event()
+    model.will([*words("Slowly"), go.wait, *say(".")], say("Second."))
+    with Terminal(user, "chat") as terminal:
+        send(terminal, "go\r")
+        terminal.see("Slowly")
+        terminal.type("one\r")
+        terminal.see("at the next turn")
+        terminal.type("tw")
+        terminal.see("> tw")
+        go.set()
+        terminal.see("Second.")
+        terminal.until(lambda: "Completed" in terminal.text and terminal.text.endswith("> tw"))
+        terminal.type("o\r")
+        terminal.see("Second.", 2)
+    assert said(model) == ["go", "one", "two"]
+
+
+def test_commands_are_obeyed_and_never_sent(user, model):
+    model.will(use(("bash", {"command": "echo new > made"})), say("Made."))
+    with Terminal(user, "chat", "--snapshot", "--allow", "bash") as terminal:
+        for keys, shown in [
+            ("/undo", "Nothing has run yet"),
+            ("/help", "/undo [--force]"),
+            ("/nope", "was not sent"),
+            ("/etc/motd is missing", "Made."),
+            ("/diff", "+new"),
+            ("/undo", "Put 1 file back"),
+        ]:
+            send(terminal, keys + "\r")
+            terminal.see(shown)
+    assert said(model) == ["/etc/motd is missing"] and not user.read("made")

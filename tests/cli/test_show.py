@@ -130,7 +130,7 @@ def test_mistakes_get_a_remedy_and_change_nothing(session):
     for arguments, remedy in [
         (("nobody",), "nobody"),
         (("s", "--at", 9999), f"from 1 to {session.stored[-1]['seq']}"),
-        ((gapped, "--at", 50), "lacks some of the facts"),
+        ((gapped, "--at", 50), "Restore it, or record it again"),
         (("s", "--html", "no/such/page.html"), "another path"),
         ((session.fixture, "--html", session.fixture), "is a recording"),
         (("s", "--html", session.journal("s")), "is a recording"),

@@ -5,10 +5,11 @@ from attrs import evolve
 
 from agentctl.testing import Scenario
 from agentctl_core import lifecycle
+from agentctl_core.decide.tools.builtin import ASK_USER_SPEC
 from agentctl_core.facts import Ending, RunFinished
 from agentctl_core.inputs import Cancel, Decide, Steer
 from agentctl_core.lifecycle import Outline, Refusal
-from agentctl_core.settings import Rules, Settings
+from agentctl_core.settings import Rules, Settings, ToolSpec
 from agentctl_core.state import ROOT, State
 
 
@@ -148,3 +149,31 @@ def test_what_a_moved_session_must_find(workspace, approved, wanted):
 def test_the_wait_for_a_provider_is_bounded(status, hint_ms, waits, left_s, expected):
     finished = {"status": status, "error": {} if hint_ms is None else {"retry_after_ms": hint_ms}}
     assert lifecycle.provider_wait_s(finished, waits, left_s) == expected
+
+
+def questions(*ids):
+    asked = [(id, "ask_user", {"question": "Which?"}) for id in ids]
+    scenario = Scenario(rules=Rules(), tools=(ASK_USER_SPEC, ToolSpec("put", "", {"type": "object"})))
+    return scenario.use(*asked, ("p", "put", {})).state
+
+
+def test_an_approval_passes_a_question_by_and_a_denial_declines_it():
+    def covered(**asked):
+        return [each.call_id for each in lifecycle.decisions(questions("q"), 0, **asked)]
+
+    assert covered(approved=True) == covered(approved=True, every=True) == ["p"]
+    assert covered(approved=False, every=True) == ["q", "p"]
+    assert lifecycle.decisions(questions("q"), 0, approved=True, call_ids=["q"]).remedy == "answer"
+
+
+def test_an_answer_or_a_correction_is_for_one_call():
+    (letter,) = lifecycle.answer(questions("q", "r"), 0, "That.", ["r"])
+    assert (letter.call_id, letter.approved, letter.reason) == ("r", True, "That.")
+    refusals = [
+        lifecycle.answer(questions("q", "r"), 0, "That."),
+        lifecycle.answer(questions("q"), 0, "That.", ["p"]),
+        lifecycle.answer(questions("q"), 0, " "),
+        lifecycle.answer(questions(), 0, "That."),
+        lifecycle.decisions(waiting().state, 0, approved=True, every=True, input={}),
+    ]
+    assert all(isinstance(each, Refusal) for each in refusals)

@@ -275,3 +275,10 @@ def test_pace_changes_no_event(user):
     assert user("replay", demo, "--json", "--speed", 1000).out == user("replay", demo, "--json").out != ""
     refused = user("replay", demo, "--speed", "nan")
     assert refused.code == 2 and "--speed" in refused.err
+
+
+def test_a_check_is_a_line_with_its_verdict(user):
+    check = "test -e ok || { touch ok; echo 2 failed; false; }"
+    with Terminal(user, "run", "go", "--until", check, columns=100) as terminal:
+        assert terminal.end() == 0
+    assert re.search(r"(?s)✗ check test -e ok.*  failed.*│ 2 failed.*✓ check test -e ok.*  passed", terminal.text)

@@ -141,3 +141,15 @@ def test_a_command_shows_its_invisible_characters(user, model):
     with Terminal(user, "run", "go") as terminal:
         terminal.see("y yes")
     assert "│ ec\\u200bho\\xa0語\\r\n  │ true\n" in terminal.text
+
+
+def test_a_question_takes_a_number_or_words_and_can_be_declined(user, model):
+    asked = ("ask_user", {"question": "Which region?", "options": ["north", "south"]})
+    model.will(use(asked), use(asked), use(asked), say("Fine."))
+    with Terminal(user, "run", "go", "--id", "s", "--tools", "+ask", LOGNAME="ada") as terminal:
+        for count, keys in enumerate(("\r", "2\r", "no idea\r", "/skip\r"), 1):
+            terminal.see("1 north\n    2 south", count)
+            terminal.answer(keys)
+        assert terminal.end() == 0
+    assert tool_results(model.requests[-1]) == ["south", "no idea", "The user denied this call."]
+    assert {each["by"] for each in user("events", "s").events("tool_reviewed")} == {"ada"}

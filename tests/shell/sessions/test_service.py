@@ -12,6 +12,7 @@ from agentctl_core.messages import Image
 from agentctl_shell.errors import SessionBusy, UsageError
 from agentctl_shell.ports import Environment
 from agentctl_shell.redaction import Redactor
+from agentctl_shell.sessions import setup
 from agentctl_shell.sessions.handle import HandedOver, NeverBegan
 from agentctl_shell.sessions.request import DecideRequest, ResumeRequest, StartRequest, UserMessage
 from agentctl_shell.sessions.service import Sessions, store_for
@@ -161,7 +162,7 @@ def test_a_hand_over_is_no_crash_and_no_end(desk, user, model):
     with pytest.raises(HandedOver):
         asyncio.run(run.outcome())
     assert desk.start()["text"] == "Whole."
-    assert user("events", "s").events("run_handed_over") and "crash" not in user("show", "s").out.lower()
+    assert user("events", "s").events("run_handed_over") and "crashed" not in user("show", "s").out.lower()
 
 
 def test_steers_stay_in_the_inbox_while_the_run_holds_its_fill(desk, model, monkeypatch):
@@ -202,3 +203,22 @@ def test_a_pdf_that_holds_a_key_goes_as_redacted_text():
         Redactor([key])
     )
     assert prompt.images == (clean,) and "b.pdf" in prompt.text and key not in prompt.text
+
+
+def test_a_session_of_the_last_release_may_be_a_copy_so_it_asks_where_to_work(desk, user, model, monkeypatch):
+    model.will(use(APPEND), say("Done."))
+    assemble = setup.assemble
+
+    async def without_a_store(*arguments, **named):
+        settings, ports = await assemble(*arguments, **named)
+        del settings.options["store_location"]
+        return settings, ports
+
+    with monkeypatch.context() as patch:
+        patch.setattr(setup, "assemble", without_a_store)
+        desk.start()
+    desk.cwd = user.folder
+    with pytest.raises(UsageError, match=r"may be a copy.*-C"):
+        desk.run(DecideRequest("s", True))
+    desk.cwd = user.workspace
+    assert not user.read("log") and desk.run(DecideRequest("s", True))["status"] == "completed"
