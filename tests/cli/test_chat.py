@@ -128,7 +128,7 @@ def test_typing_steers_the_next_turn_and_a_question_waits_for_the_line(user, mod
         send(terminal, "\x04")
         assert terminal.end() == 0
     assert said(model) == ["go", "use tabs today"] and len(model.requests) == 2 and not user.read("made")
-    assert tool_results(model.requests[-1]) == ["The user denied this call. rather a folder"]
+    assert tool_results(model.requests[-1]) == ["Error: The user denied this call. rather a folder"]
     assert terminal.text.count("> use tabs today") == 1
 
 

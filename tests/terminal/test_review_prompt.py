@@ -151,5 +151,5 @@ def test_a_question_takes_a_number_or_words_and_can_be_declined(user, model):
             terminal.see("1 north\n    2 south", count)
             terminal.answer(keys)
         assert terminal.end() == 0
-    assert tool_results(model.requests[-1]) == ["south", "no idea", "The user denied this call."]
+    assert tool_results(model.requests[-1]) == ["south", "no idea", "Error: The user denied this call."]
     assert {each["by"] for each in user("events", "s").events("tool_reviewed")} == {"ada"}

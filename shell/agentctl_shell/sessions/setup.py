@@ -132,9 +132,9 @@ def _settings(
     # The prompt counts only where it chooses the tools.
     memo = setup.memo if previous is None and options.max_tools is None else None
     made_from = (options, model, catalog, toolbox.python_hooks, reviewer, redactor.secrets)
-    if memo is not None and (last := memo.get("settings")) and last[0] == made_from:
-        settings: Settings = last[1]
-        return settings
+    last: tuple[object, Settings] | None = (memo or {}).get("settings")
+    if last and last[0] == made_from:
+        return last[1]
     settings = build_settings(
         options,
         model=model,
@@ -148,10 +148,10 @@ def _settings(
     )
     settings = evolve(settings, options={**(settings.options or {}), "store_location": setup.store.location})
     # A key may have found its way into AGENTS.md, a system prompt or a tool's description.
-    settings = map_strings(settings, lambda text: redactor.text(well_formed(text)))
+    redacted: Settings = map_strings(settings, lambda text: redactor.text(well_formed(text)))
     if memo is not None:
-        memo["settings"] = made_from, settings
-    return settings
+        memo["settings"] = made_from, redacted
+    return redacted
 
 
 async def assemble_with(
