@@ -1,6 +1,7 @@
 """`agentctl trust`."""
 
 import os
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -9,19 +10,25 @@ import typer
 from agentctl_core.util.json import dumps
 from agentctl_shell.config import named_workspace, secrets
 from agentctl_shell.config import trust as projects
+from agentctl_shell.config.sources import absolute
 from agentctl_shell.config.validators import printable
 from agentctl_shell.errors import UsageError
 from agentctl_shell.paths import PROJECT_FILE
 
 
 def trust(
+    flow: Annotated[
+        str | None, typer.Argument(metavar="[FLOW]", help="A flow file, in place of the project's file.")
+    ] = None,
     workspace: Annotated[
         Path | None,
         typer.Option("--workspace", "-C", metavar="DIR", help="The project's folder, if not the current one."),
     ] = None,
     revoke: Annotated[bool, typer.Option("--revoke", help="Stop trusting it.")] = False,
 ) -> None:
-    """Let this project's .agentctl.toml run code and widen permissions, until the file changes."""
+    """Let this project's .agentctl.toml, or a flow file, run code and widen permissions, until it changes."""
+    if flow is not None:
+        return _trust_flow(flow, revoke)
     folder = named_workspace(str(workspace) if workspace else None, os.environ, Path())
     file = projects.project_file(folder)
     if revoke:
@@ -37,3 +44,20 @@ def trust(
     shown = secrets.masked(values)
     for name in projects.needing_trust(values, {}):
         print(f"  {projects.spelt([name])} = {printable(dumps(shown[name]).decode())}")
+
+
+def _trust_flow(name: str, revoke: bool) -> None:
+    from agentctl.flows.file import read_flow
+
+    if revoke:
+        file = absolute(name, Path(), os.environ)
+        print(f"{printable(file)} {'is no longer' if projects.revoke(file, os.environ) else 'was not'} trusted.")
+        return
+    flow = read_flow(name, os.environ, Path())
+    projects.grant(flow.source, os.environ)
+    undo = printable(shlex.join(("agentctl", "trust", "--revoke", str(flow.source.file))))
+    print(f"Trusted {printable(flow.source.file)}, until it changes. To undo: {undo}")
+    for step in flow.steps:
+        shown = secrets.masked(step.options)
+        for key in projects.needing_trust(step.options, {}):
+            print(f"  {step.id}: {projects.spelt([key])} = {printable(dumps(shown[key]).decode())}")
