@@ -94,7 +94,7 @@ def read_flow(name: str, env: Mapping[str, str], cwd: Path) -> Flow:
     """The file is read once, so that what is trusted is what runs."""
     source = trust.read_project(path := sources.absolute(name, cwd, env))
     is_json = path.suffix.lower() == ".json" or files.decode(source.content, path).lstrip().startswith("{")
-    parsed = files.read_json(path) if is_json else files.parse_toml(source.content, path)
+    parsed = (files.parse_json if is_json else files.parse_toml)(source.content, path)
     with faults_in(printable(name)):
         table = validators.json_table(parsed, "The flow")
         _refuse_unknown(table, FLOW_KEYS)

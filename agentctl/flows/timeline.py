@@ -11,17 +11,21 @@ from agentctl_core.util.json import Json
 from agentctl_shell.sessions.service import Sessions
 
 
-async def flow_events(sessions: Sessions, flow: str) -> list[list[Json]]:
-    """Those of each of its sessions, in the order in which they began. There are none if no flow has that id."""
-    own = [each["session"] for each in await sessions.summaries() if each.get("labels", {}).get(FLOW_LABEL) == flow]
-    found = [[event async for event in sessions.events(session)] for session in own if session.startswith(f"{flow}.")]
-    return sorted(filter(None, found), key=lambda events: (events[0]["ts"], events[0]["session"]))
+async def flow_report(sessions: Sessions, flow: str) -> tuple[Json, list[Json]] | None:
+    """The figures and the transcript, in the forms that one session has them. None if no flow has that id."""
+    statuses = {
+        each["session"]: each["status"]
+        for each in await sessions.summaries()
+        if each.get("labels", {}).get(FLOW_LABEL) == flow and each["session"].startswith(f"{flow}.")
+    }
+    found = [[event async for event in sessions.events(session)] for session in statuses]
+    begun = sorted(filter(None, found), key=lambda events: (events[0]["ts"], events[0]["session"]))
+    return _report(flow, begun, statuses) if begun else None
 
 
-def report(flow: str, sessions: Sequence[Sequence[Json]]) -> tuple[Json, list[Json]]:
-    """The figures and the transcript, in the forms that one session has them."""
+def _report(flow: str, sessions: Sequence[Sequence[Json]], statuses: Json) -> tuple[Json, list[Json]]:
     origin, steps, entries = moment(sessions[0][0]), [], []
-    reports = [timeline.report(events) for events in sessions]
+    reports = [timeline.report(events, statuses[events[0]["session"]]) for events in sessions]
     for events, each in zip(sessions, reports, strict=True):
         name, offset = each["session"].removeprefix(f"{flow}."), moment(events[0]) - origin
         for step in each["steps"]:
