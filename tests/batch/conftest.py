@@ -1,0 +1,3 @@
+from support.many import agent
+
+__all__ = ["agent"]
