@@ -1,6 +1,7 @@
 """Texts to vectors: by a small model on this machine, or by a provider that the user has named."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from functools import cache
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from agentctl_core.util.json import loads
 from agentctl_shell.config import Options
-from agentctl_shell.errors import AgentctlError, UsageError, import_extra
+from agentctl_shell.errors import AgentctlError, Unavailable, UsageError, import_extra
 from agentctl_shell.redaction import Redactor
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ SHA256 = {
     WEIGHTS: "afdb6f1a0e45b715d0bb9b11772f032c399babd23bfc31fed1c170afc848bdb1",
 }
 MAX_TOKENS = 256  # The model reads no more of a text.
+RETRY_SECONDS = 3600
 _LIBRARIES = ("onnxruntime", "tokenizers", "numpy", "huggingface_hub", "filelock")
 
 
@@ -48,7 +50,7 @@ async def open_embedder(
     if name == "none":
         yield None
     elif name == "local":
-        yield LocalEmbedder(env, notify)
+        yield LocalEmbedder(env, notify, is_named=bool(options.embedder))
     elif name.startswith("local/"):
         raise UsageError("--embedder takes `local` with no model after it, `none`, or a provider's PROVIDER/MODEL.")
     else:
@@ -74,8 +76,8 @@ class LocalEmbedder:
 
     name = f"{REPO}@{REVISION[:8]}"
 
-    def __init__(self, env: Mapping[str, str], notify: Callable[[str], None]) -> None:
-        self._env, self._notify = env, notify
+    def __init__(self, env: Mapping[str, str], notify: Callable[[str], None], *, is_named: bool = True) -> None:
+        self._env, self._notify, self._is_named = env, notify, is_named
 
     async def embed(self, texts: Sequence[str]) -> "Vectors":
         return await asyncio.to_thread(_embed_locally, await self._obtain(), texts)
@@ -84,13 +86,24 @@ class LocalEmbedder:
         from agentctl_shell.models.local import cache
 
         folder = cache.root(self._env) / "embedder" / REVISION[:8]
-        for name, sha256 in SHA256.items():
-            if not (target := folder / Path(name).name).exists():
-                for library in _LIBRARIES:
-                    import_extra(library, "memory")
-                async with cache.locked(REPO, self._env, self._notify):
-                    await cache.download(cache.HubFile(REPO, name, REVISION, sha256), target, self._env, self._notify)
+        targets = {name: folder / Path(name).name for name in SHA256}
+        if all(map(Path.exists, targets.values())):
+            return folder
+        for library in _LIBRARIES:
+            import_extra(library, "memory")
+        async with cache.locked(REPO, self._env, self._notify):
+            self._mark_attempt(marker := folder / "attempted")
+            for name, target in targets.items():
+                await cache.download(cache.HubFile(REPO, name, REVISION, SHA256[name]), target, self._env, self._notify)
+            marker.unlink()
         return folder
+
+    def _mark_attempt(self, marker: Path) -> None:
+        """With no network a download takes half a minute to fail, which not every search should pay."""
+        if not self._is_named and marker.exists() and abs(time.time() - marker.stat().st_mtime) < RETRY_SECONDS:
+            raise Unavailable("The model's last download did not finish. --embedder local tries it again now.")
+        marker.parent.mkdir(parents=True, exist_ok=True)
+        marker.touch()
 
 
 @cache

@@ -134,7 +134,7 @@ class Memory:
                 return (
                     await ranking.by_meaning(index, query, listed, embedder, self._progress, most) if embedder else {}
                 )
-        except (AgentctlError, TimeoutError) as error:
+        except (AgentctlError, OSError) as error:  # A timeout is an OSError, as is a cache that can't be written.
             if self._options.embedder and patience_s is None:
                 raise
             self._has_lost_meaning = True

@@ -79,6 +79,9 @@ def test_without_the_model_the_default_is_words(owner, hosted):
     owner.env["HF_ENDPOINT"] = hosted.url
     assert (owner.found("cat"), hosted.asked) == (["pet"], [])
     assert "by words alone" in owner.notices[-1] and "Could not download" in owner.notices[-1]
+    assert owner.found("cat") == ["pet"] and "last download did not finish" in owner.notices[-1]
+    with pytest.raises(AgentctlError, match="Could not download"):
+        owner.search("cat", embedder="local")
 
 
 def test_a_provider_without_embeddings_is_refused(owner):
