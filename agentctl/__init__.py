@@ -8,7 +8,9 @@ if TYPE_CHECKING:
     from agentctl.api.events import Event, Result, coalesce, collect
     from agentctl.api.replay import Diverged, replay
     from agentctl.api.session import Session
+    from agentctl.batch.pool import ItemResult
     from agentctl.evals.report import Report
+    from agentctl.flows.run import FlowResult
     from agentctl_shell.errors import AgentctlError, SessionBusy, UsageError
     from agentctl_shell.tools.python.decorators import hook, tool
     from agentctl_shell.tools.python.signatures import ToolContext
@@ -18,6 +20,8 @@ __all__ = [
     "AgentctlError",
     "Diverged",
     "Event",
+    "FlowResult",
+    "ItemResult",
     "Report",
     "Result",
     "Session",
@@ -38,7 +42,9 @@ _HOMES = {
     "agentctl.api.events": ("Event", "Result", "coalesce", "collect"),
     "agentctl.api.replay": ("Diverged", "replay"),
     "agentctl.api.session": ("Session",),
+    "agentctl.batch.pool": ("ItemResult",),
     "agentctl.evals.report": ("Report",),
+    "agentctl.flows.run": ("FlowResult",),
     "agentctl_shell.errors": ("AgentctlError", "SessionBusy", "UsageError"),
     "agentctl_shell.tools.python.decorators": ("hook", "tool"),
     "agentctl_shell.tools.python.signatures": ("ToolContext",),

@@ -1,7 +1,7 @@
 """`Agent`: the commands that run a session, as methods."""
 
 import os
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import partial
@@ -35,6 +35,10 @@ from agentctl_shell.tools.python.convert import explain, structure
 
 if TYPE_CHECKING:
     import typing_extensions
+
+    from agentctl.api.many import Many
+    from agentctl.batch.pool import ItemResult
+    from agentctl.flows.run import FlowResult
 
     Deps = typing_extensions.TypeVar("Deps", default=Any, covariant=True)
 else:
@@ -156,6 +160,37 @@ class Agent(Generic[Output, Deps]):
         """Answer a question of `ask_user`, and continue. Its call's id is needed only if several wait."""
         given: dict[str, Any] = dict(how)
         return await self._decide(evolve(_deciding(session, True, call_ids, given), answer=_text(text)), resume, given)
+
+    def batch(
+        self,
+        items: FilePath | Iterable[Any],
+        template: str,
+        *,
+        id: str | None = None,
+        key: str | None = None,
+        jobs: int = 4,
+        total_cost: float | None = None,
+    ) -> "AsyncGenerator[ItemResult, None]":
+        """Run the template for each item, side by side, and give the results in order. An `id` makes it repeatable."""
+        return self._many().batch(items, template, id, key, jobs, total_cost)
+
+    async def flow(
+        self,
+        file: FilePath,
+        input: str | None = None,
+        *,
+        id: str | None = None,
+        vars: Mapping[str, Any] | None = None,
+        jobs: int = 4,
+    ) -> "FlowResult":
+        """Run the steps of a flow file. With an `id`, the same call goes on from where it stopped."""
+        return await self._many().flow(file, input, id, vars, jobs)
+
+    def _many(self) -> "Many":
+        from agentctl.api.many import Many
+
+        validate = self._fault_in if self._answer_type else None
+        return Many(partial(self._open, to_start=True), self._given, self._on_review, self._answer_type, validate)
 
     async def steer(self, session: str, message: str) -> None:
         """Give a session a message, which the model sees at its next turn."""

@@ -10,18 +10,16 @@ from typing import Self
 from attrs import evolve
 
 from agentctl.api.events import Event, as_event
-from agentctl_core.decide.tools.reviews import NO_ANSWER
+from agentctl.api.review import review
 from agentctl_core.effects import Ask
 from agentctl_core.events import DELTA_TYPES
 from agentctl_core.inputs import CancelCause
-from agentctl_core.settings import ASK_USER
 from agentctl_core.util.json import Json
 from agentctl_shell.errors import AgentctlError
 from agentctl_shell.ports import Decision
 from agentctl_shell.sessions.handle import NeverBegan, Outcome, Run
 from agentctl_shell.sessions.request import RunRequest
 from agentctl_shell.sessions.service import Sessions
-from agentctl_shell.tools.python.tool import attempt
 
 MAX_UNREAD_DELTAS = 256
 
@@ -143,17 +141,12 @@ class RunTask:
 
     async def _review(self, sessions: Sessions, ask: Ask) -> Decision:
         assert self._on_review is not None
-        # An MCP server may ask too. A function that expects no questions would give its denial as the answer.
-        if ask.reason == "question" and ASK_USER not in (await sessions.state(self.request.session)).tools:
-            return Decision(False, NO_ANSWER)
-        question = {name: getattr(ask, name) for name in ("call_id", "name", "input", "reason", "preview")}
-        answer = await attempt(self._on_review, as_event({"session": self.request.session, **question}))
-        if isinstance(answer, BaseException):
-            self._error = answer
+        decision = await review(self._on_review, sessions, self.request.session, ask)
+        if isinstance(decision, BaseException):
+            self._error = decision
             self.cancel("shutdown")
-            await asyncio.Event().wait()  # no decision was made; the cancellation ends this task
-        said = answer if isinstance(answer, str) else ""
-        return Decision(bool(said.strip()) if ask.reason == "question" else answer is True, said, by="on_review")
+            return await asyncio.Future[Decision]()  # no decision was made; the cancellation ends this task
+        return decision
 
 
 class Stream:

@@ -1,11 +1,13 @@
 import getpass
 import subprocess
+import sys
 
 import pytest
 
 from agentctl import Agent, UsageError
 from agentctl.testing import Call, Script
 from support.programs import completions, in_a_loop
+from support.user import ROOT
 
 WRITE = Call("write", {"path": "a.txt", "content": "A"})
 ASK = Call("ask_user", {"question": "Which?", "options": ["red", "blue"]})
@@ -56,6 +58,14 @@ def test_only_a_string_from_on_review_answers_a_question(said, outcome):
     agent = Agent(model=Script(ASK, "done"), tools=["ask"], on_review=lambda ask: ask.reason == "question" and said)
     [(found, output)] = completions(agent.run_sync("Go.").events)
     assert (found, output == "blue") == (outcome, outcome == "ok")
+
+
+@pytest.mark.parametrize(("tools", "output"), [(["mcp"], "no order"), (["mcp", "ask"], "7 boxes")])
+def test_a_servers_question_reaches_only_a_function_that_expects_questions(tools, output):
+    servers = {"shop": {"command": sys.executable, "args": [str(ROOT / "tests/support/mcp_server.py")]}}
+    script = Script(Call("mcp__shop__order"), "done")
+    agent = Agent(model=script, tools=tools, mcp_servers=servers, allow=["*"], on_review=lambda _: "7")
+    assert completions(agent.run_sync("Go.").events)[0][1].endswith(output)
 
 
 @in_a_loop

@@ -3,7 +3,8 @@ from support.programs import start_python
 
 
 def test_the_public_names_are_these_and_no_others():
-    names = "Agent AgentctlError Diverged Event Report Result Session SessionBusy ToolContext UsageError __version__"
+    names = "Agent AgentctlError Diverged Event FlowResult ItemResult Report Result Session SessionBusy"
+    names += " ToolContext UsageError __version__"
     assert agentctl.__all__ == dir(agentctl) == [*names.split(), "coalesce", "collect", "hook", "replay", "tool"]
     assert all(getattr(agentctl, name) for name in agentctl.__all__)
     assert not hasattr(agentctl, "Runner")

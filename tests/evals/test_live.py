@@ -187,7 +187,11 @@ def test_a_model_that_says_the_same_passes(name):
 def test_no_model_is_asked_that_only_the_recording_names(monkeypatch, model):
     task = Call("delegate", {"agent": "helper", "task": "a"})
     record(
-        task, "skipped", "ok", agents={"helper": {"model": "openai-chat/m"}}, providers={"openai-chat": {"base_url": model.url}}
+        task,
+        "skipped",
+        "ok",
+        agents={"helper": {"model": "openai-chat/m"}},
+        providers={"openai-chat": {"base_url": model.url}},
     )
     assert trial(task, "did", "ok").passed and len(model.requests) == 1
     monkeypatch.delenv("AGENTCTL_MODEL")

@@ -107,11 +107,14 @@ def _line(line: str, where: str) -> _Reply:
         reply = loads(line)
     except ValueError:
         raise UsageError(f"{where} is not JSON. Write one whole reply on each line: {_FORMS}.") from None
-    if isinstance(reply, dict) and reply and reply.keys() <= {"text", "calls"}:
-        text, calls = reply.get("text", ""), reply.get("calls", [])
-        if isinstance(text, str) and isinstance(calls, list) and all(map(_is_call, calls)):
-            return _reply([text, *(Call(**each) for each in calls)], where)
-    raise UsageError(f"{where} is no reply. Write {_FORMS}.")
+    if not isinstance(reply, dict) or not reply:
+        raise UsageError(f"{where} is no reply. Write {_FORMS}.")
+    for key in reply.keys() - {"text", "calls"}:
+        raise UsageError(f"{where} is no reply: it has the key {validators.quoted(key)}. Write {_FORMS}.")
+    text, calls = reply.get("text") or "", reply.get("calls") or []
+    if not (isinstance(text, str) and isinstance(calls, list) and all(map(_is_call, calls))):
+        raise UsageError(f"{where} is no reply: its text or a call has another form. Write {_FORMS}.")
+    return _reply([text, *(Call(**each) for each in calls)], where)
 
 
 def _is_call(value: object) -> bool:
