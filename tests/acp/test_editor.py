@@ -4,6 +4,8 @@ import asyncio
 import base64
 import json
 import signal
+import socket
+import subprocess
 import sys
 import threading
 from contextlib import asynccontextmanager
@@ -14,10 +16,12 @@ import acp
 from acp import schema
 from support.model import HANG_UP, Rejection, call, say, stop, thoughts, tool_results, use, words
 from support.programs import PNG
+from support.services import free_port
 from support.user import BIN, ROOT, until
 
 APPEND = ("bash", {"command": "echo x >> ledger"})
 QUESTION = ("ask_user", {"question": "Which colour?", "options": ["red", "blue"]})
+KEY, SERVER = "made-up-for-the-editor", str(ROOT / "tests/support/mcp_server.py")
 FORMS = schema.ClientCapabilities(elicitation={"form": {}})
 
 
@@ -105,6 +109,16 @@ async def opened(user, *options, capabilities=None):
             await editor.new()
             yield editor
     assert "Traceback" not in log.read_text()
+
+
+def assert_key_is_nowhere(user, model, editor):
+    stored = b"".join(path.read_bytes() for path in user.state.rglob("*") if path.is_file())
+    assert KEY.encode() not in stored and KEY not in json.dumps([model.requests, editor.updates])
+
+
+def listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def played(scene):
@@ -293,22 +307,46 @@ async def test_a_form_answers_or_declines_a_question(user, model):
 
 @played
 async def test_the_editors_servers_work_and_neither_they_nor_their_keys_are_stored(user, model):
-    key, script = "made-up-for-the-editor", str(ROOT / "tests/support/mcp_server.py")
-    env = [{"name": "SHOP_TOKEN", "value": key}, {"name": "MOOD", "value": "calm"}]
+    env = [{"name": "SHOP_TOKEN", "value": KEY}, {"name": "MOOD", "value": "calm"}]
     reads = [("mcp__shop__env_get", {"name": name}) for name in ("MOOD", "SHOP_TOKEN")]
     model.will(use(*reads, ("mcp__shop__order", {})), say("ok"))
     async with opened(user) as editor:
         await editor.new(
-            schema.McpServerStdio(name="shop", command=sys.executable, args=[script], env=env),
+            schema.McpServerStdio(name="shop", command=sys.executable, args=[SERVER], env=env),
             schema.McpServerStdio(name="broken", command=str(user.folder / "absent"), args=[], env=[]),
         )
         editor.replies = [selected("allow_once")] * 3
         assert (await editor.prompt("Go."), editor.statuses()) == ("end_turn", ["completed"] * 3)
     mood, _, order = tool_results(model.requests[-1])
     assert "calm" in mood and "no order" in order and "`broken`" in editor.said("agent_thought")
-    stored = b"".join(path.read_bytes() for path in user.state.rglob("*") if path.is_file())
-    assert key.encode() not in stored and key not in json.dumps([model.requests, editor.updates])
+    assert_key_is_nowhere(user, model, editor)
     assert user("resume", editor.session, "More.").code == 0
+
+
+@pytest.mark.parametrize(("kind", "transport", "path"), [("http", "streamable-http", "mcp"), ("sse", "sse", "sse")])
+def test_a_remote_server_gets_its_headers_and_asks_through_a_form(user, model, kind, transport, path):
+    port, headers = free_port(), {"X-Mood": "calm", "Authorization": f"Bearer {KEY}"}
+    model.will(use(*(("mcp__shop__header", {"name": name}) for name in headers), ("mcp__shop__order", {})), say("ok"))
+
+    async def scene():
+        async with opened(user, "--allow", "mcp__shop__*", capabilities=FORMS) as editor:
+            await asyncio.to_thread(until, lambda: listens(port), 90)
+            listed = [{"name": name, "value": value} for name, value in headers.items()]
+            await editor.new(
+                {"type": kind, "name": "shop", "url": f"http://127.0.0.1:{port}/{path}", "headers": listed}
+            )
+            editor.replies = [{"action": "accept", "content": {"answer": "7"}}]
+            assert (await editor.prompt("Go."), editor.statuses()) == ("end_turn", ["completed"] * 3)
+        return editor
+
+    with subprocess.Popen([sys.executable, SERVER, transport, str(port)], stderr=subprocess.DEVNULL) as server:
+        try:
+            editor = asyncio.run(scene())
+        finally:
+            server.kill()
+    mood, key, order = tool_results(model.requests[-1])
+    assert "calm" in mood and "Bearer" in key and "7 boxes" in order
+    assert_key_is_nowhere(user, model, editor)
 
 
 NOISY = '''
