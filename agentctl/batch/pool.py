@@ -18,12 +18,13 @@ from agentctl_core.decide.model.retries import MAX_HINT_MS
 from agentctl_core.decide.runs import EXIT_CODES, SIGNAL_EXIT_CODES
 from agentctl_core.effects import Ask
 from agentctl_core.inputs import CancelCause
+from agentctl_core.settings import Settings
 from agentctl_core.state import State
 from agentctl_core.util.json import Json, loads
 from agentctl_shell.errors import AgentctlError, RemovedSession, SessionBusy, UsageError
 from agentctl_shell.ports import Decision, Listener
 from agentctl_shell.sessions.handle import NeverBegan, Outcome, Run
-from agentctl_shell.sessions.repeats import Repeats
+from agentctl_shell.sessions.repeats import Answer, Repeats
 from agentctl_shell.sessions.request import StartRequest, UserMessage
 from agentctl_shell.sessions.service import Sessions
 from agentctl_shell.sessions.submissions import Route
@@ -51,9 +52,8 @@ class ItemResult:
     limit: str | None = None
 
     @classmethod
-    def of(cls, item: Item, outcome: Outcome) -> "ItemResult":
-        finished = outcome.finished
-        is_typed = finished["status"] == "completed" and outcome.state.settings.output_schema is not None
+    def of(cls, item: Item, finished: Json, settings: Settings) -> "ItemResult":
+        is_typed = finished["status"] == "completed" and settings.output_schema is not None
         same = {name: finished[name] for name in ("status", "exit_code", "text", "cost_usd", "error", "limit")}
         return cls(item.value, item.session, output=loads(finished["text"]) if is_typed else None, **same)
 
@@ -95,7 +95,9 @@ class Pool:
         self.stop: ItemResult | None = None  # what becomes of the items that have not begun, once none may
         self._sessions, self._plan, self._watcher, self._tally = sessions, plan, watcher, watcher.tally
         self._pace, self._notices = Pace(plan.jobs), set[str]()
-        self._environment = evolve(sessions.environment, notify=self._notify_once, before_request=self._pace.wait)
+        self._environment = evolve(
+            sessions.environment, notify=self._notify_once, before_request=self._pace.wait, memo={}
+        )
         self._runs: dict[str, Run[Outcome]] = {}
         self._tasks: set[asyncio.Task[ItemResult]] = set()
         self._room = asyncio.Event()
@@ -158,18 +160,17 @@ class Pool:
             earlier = await repeats.earlier(request)
         except AgentctlError as error:
             return self._counted(self._refused(item, error))
-        if earlier.answer:
+        if isinstance(earlier, Answer):
             self._tally.stored += 1
-            self._listen([earlier.answer.finished])
-            return self._counted(ItemResult.of(item, earlier.answer))
+            self._listen([earlier.finished])
+            return self._counted(ItemResult.of(item, earlier.finished, earlier.settings))
         await self._until_room()
         if self._plan.workers:  # Their requests don't pass this process's gate.
             await self._pace.wait()
         if self._cause or self._fault:
             return None
         if self.stop:
-            spent = earlier.state.metered.cost_usd if earlier.state.metered else None
-            return self._counted(evolve(self.stop, item=item.value, session=item.session, cost_usd=spent))
+            return self._counted(evolve(self.stop, item=item.value, session=item.session, cost_usd=earlier.cost_usd))
         review = self._watcher.review
         environment = evolve(self._environment, reviewer=partial(review, item.session) if review else None)
         self._runs[item.session] = self._sessions.start(
@@ -203,7 +204,8 @@ class Pool:
 
     async def _run(self, item: Item) -> ItemResult:
         try:
-            ended = ItemResult.of(item, await self._runs[item.session].outcome())
+            outcome = await self._runs[item.session].outcome()
+            ended = ItemResult.of(item, outcome.finished, outcome.state.settings)
         except NeverBegan as cancelled:
             code = SIGNAL_EXIT_CODES.get(cancelled.cause, EXIT_CODES["cancelled"])
             ended = ItemResult(item.value, item.session, "cancelled", code)

@@ -6,22 +6,32 @@ from typing import Any
 from attrs import evolve, frozen
 
 from agentctl_core import lifecycle
+from agentctl_core.facts import Configured, RunFinished
+from agentctl_core.journal.format import Header
+from agentctl_core.journal.restore import events_of
+from agentctl_core.settings import Settings
 from agentctl_core.state import State
 from agentctl_core.util.json import Json
 from agentctl_shell.errors import UnknownSession
 from agentctl_shell.ports import Environment
 from agentctl_shell.redaction import Redactor
-from agentctl_shell.runtime.journal import Stored, load
+from agentctl_shell.runtime.journal import JournalReader, load
 from agentctl_shell.sessions import admission
-from agentctl_shell.sessions.handle import Outcome
 from agentctl_shell.sessions.request import StartRequest
 from agentctl_shell.sessions.setup import redactor_for
 
 
 @frozen
-class Earlier:
-    state: State  # empty if the session has not begun
-    answer: Outcome | None = None  # what a start would give again, with no run
+class Answer:
+    """What a start would give again, with no run."""
+
+    finished: Json  # the run_finished event
+    settings: Settings
+
+
+@frozen
+class Unanswered:
+    cost_usd: float | None = None  # of its runs so far
 
 
 class Repeats:
@@ -31,28 +41,46 @@ class Repeats:
         self._asked: Json = {}
         self._redactor = Redactor(())
 
-    async def earlier(self, request: StartRequest) -> Earlier:
+    async def earlier(self, request: StartRequest) -> Answer | Unanswered:
         """Raises UsageError if the session began as another job, or was removed."""
         try:
+            if answer := await self._plain_answer(request):
+                return answer
             stored = await load(self._environment.store, request.session)
         except UnknownSession:
-            return Earlier(State())
-        if self._is_plainly_same(stored, request):
-            answered = stored if lifecycle.is_settled("start", stored.state) else None
-        else:
-            answered = await admission.stored_answer(self._environment, request, stored)
-        answer = Outcome(answered.finished, answered.state) if answered and answered.finished else None
-        return Earlier(stored.state, answer)
+            return Unanswered()
+        message = request.message.redacted(self._resolve(request))
+        if stored.header and _has_message(stored.header, evolve(request, message=message)):
+            request = evolve(request, message=message)  # Workers are given a message only once it is redacted.
+        answered = await admission.stored_answer(self._environment, request, stored)
+        if answered and answered.finished:
+            return Answer(answered.finished, answered.state.settings)
+        return Unanswered(stored.state.metered.cost_usd if stored.state.metered else None)
 
-    def _is_plainly_same(self, stored: Stored, request: StartRequest) -> bool:
-        """In the usual case the options need not be worked out again. Any other is for `admission` to judge."""
-        if not stored.header or stored.outline.exchanges != 1:
-            return False
+    async def _plain_answer(self, request: StartRequest) -> Answer | None:
+        """The usual case, of one exchange that is over, needs no state. Any other is for `admission` to judge."""
+        reader = await JournalReader.open(self._environment.store, request.session)
+        outline, settings, last = lifecycle.Outline(), None, None
+        async for last in reader:
+            outline = outline.including(last)
+            settings = next((fact.settings for fact in last.facts if type(fact) is Configured), settings)
+        header, ending = reader.lines.header, last.facts[-1] if last and last.facts else None
+        if not (header and settings and last and type(ending) is RunFinished) or reader.cursor.tail:
+            return None
+        self._resolve(request)
+        is_same = _has_message(header, request) and not lifecycle.other_start(settings.options or {}, self._asked)
+        if is_same and outline.exchanges == 1 and lifecycle.is_settled("start", State(finished=ending)):
+            return Answer(events_of(request.session, last)[-1], settings)
+        return None
+
+    def _resolve(self, request: StartRequest) -> Redactor:
         if request.options is not self._given:
             options = admission.options_for(self._environment, request, State(), check_paths=False)
             self._given, self._redactor = request.options, redactor_for(self._environment, options)
             self._asked = self._redactor.json(options.remembered())
-        began, message, session = evolve(stored.header, trace=""), request.message, request.session
-        # Workers are given a message only once it is redacted.
-        is_same = began == message.header(session) or began == message.redacted(self._redactor).header(session)
-        return is_same and not lifecycle.other_start(stored.state.settings.options or {}, self._asked)
+        return self._redactor
+
+
+def _has_message(header: Header, request: StartRequest) -> bool:
+    asked = request.message.header(request.session)
+    return (header.prompt, header.context) == (asked.prompt, asked.context)
