@@ -8,8 +8,9 @@ from typing import Any
 
 from attrs import evolve, frozen
 
-from agentctl.api.events import Event, as_event
+from agentctl.api.events import Event
 from agentctl.api.options import FilePath
+from agentctl.api.review import review
 from agentctl.batch.items import checked_items, labelled
 from agentctl.batch.pool import MAX_JOBS, ItemResult, Plan, Pool, Watcher
 from agentctl.flows.checks import check_flow
@@ -23,7 +24,6 @@ from agentctl_shell.ports import Decision
 from agentctl_shell.sessions.request import session_id
 from agentctl_shell.sessions.service import Sessions
 from agentctl_shell.tools.python.convert import structure
-from agentctl_shell.tools.python.tool import attempt
 
 
 @frozen
@@ -71,7 +71,8 @@ class Many:
             return await run.outcome(flow, await check_flow(sessions, flow, values, self.given), values)
 
     def _watcher(self, sessions: Sessions) -> Watcher:
-        return Watcher(sessions.environment.notify, review=partial(_review, self.on_review) if self.on_review else None)
+        decide = partial(_review, self.on_review, sessions) if self.on_review else None
+        return Watcher(sessions.environment.notify, review=decide)
 
 
 def _id(id: str | None) -> str:
@@ -82,8 +83,7 @@ def _jobs(jobs: int) -> int:
     return int(validators.number(1, MAX_JOBS, whole=True)(jobs, "jobs"))
 
 
-async def _review(on_review: Callable[[Event], object], session: str, ask: Ask) -> Decision:
-    question = {name: getattr(ask, name) for name in ("call_id", "name", "input", "reason", "preview")}
-    if isinstance(answer := await attempt(on_review, as_event({"session": session, **question})), BaseException):
-        raise answer
-    return Decision(answer is True, answer if isinstance(answer, str) else "")
+async def _review(on_review: Callable[[Event], object], sessions: Sessions, session: str, ask: Ask) -> Decision:
+    if isinstance(decision := await review(on_review, sessions, session, ask), BaseException):
+        raise decision
+    return decision
