@@ -31,6 +31,15 @@ def issuer_of(url):
     return httpx.get(metadata, trust_env=False).json()["authorization_servers"][0]
 
 
+def assertion_for(url, issuer, given):
+    """A company's identity provider issues it, and that exchange is no part of agentctl."""
+    kinds = {"subject_token_type": "id_token", "requested_token_type": "id-jag"}
+    form = {name: f"urn:ietf:params:oauth:token-type:{kind}" for name, kind in kinds.items()}
+    form |= {"grant_type": "urn:ietf:params:oauth:grant-type:token-exchange", "subject_token": given["idp_id_token"]}
+    form |= {"audience": issuer, "resource": url, "client_id": given["idp_client_id"]}
+    return httpx.post(given["idp_token_endpoint"], data=form, trust_env=False).json()["access_token"]
+
+
 def server_table(url, scenario, given):
     table = {"url": url, "accept_defaults": True}
     if "client_id" in given:
@@ -38,6 +47,10 @@ def server_table(url, scenario, given):
         table |= {"private_key": given.get("private_key_pem"), "client_secret": given.get("client_secret")}
     if "client-credentials" in scenario:
         table["grant"] = "client_credentials"
+    if "idp_id_token" in given:
+        table |= {"grant": "jwt_bearer", "assertion_token": assertion_for(url, table["issuer"], given)}
+    if "metadata-backcompat" in scenario:
+        table["skip_issuer_check"] = True
     if "cimd" in scenario:
         table["client_metadata_url"] = "https://conformance-test.local/client-metadata.json"  # It is never fetched.
         table["redirect_uri"] = "http://127.0.0.1:0/callback"

@@ -17,6 +17,7 @@ from starlette.responses import JSONResponse
 
 from support.user import until
 
+ASSERTION = "a.signed.assertion"
 MACHINE = {"client_id": "machine", "client_secret": "the-machines-own-secret"}
 
 
@@ -71,11 +72,13 @@ class Issuer:
         self.refresh.clear()
 
     async def answer_first(self, request):
-        """What the SDK's server lacks: the grant for machines, and a scope for some requests only."""
+        """What the SDK's server lacks: the grants for machines, and a scope for some requests only."""
         body = await request.body()
         if request.url.path == "/token" and b"grant_type=client_credentials" in body:
             if not MACHINE.items() <= dict(await request.form()).items():
                 return JSONResponse({"error": "invalid_client"}, 401)
+            return JSONResponse(self.issue("machine", ["read"]).model_dump())
+        if request.url.path == "/token" and b"jwt-bearer" in body and ASSERTION.encode() in body:
             return JSONResponse(self.issue("machine", ["read"]).model_dump())
         token = self.access.get(request.headers.get("authorization", "").removeprefix("Bearer "))
         if token and self.wanted_scope not in (None, *token.scopes) and b"tools/call" in body:

@@ -122,7 +122,7 @@ class Link:
         failure, lines = self._failure, self._stderr.text().splitlines()[-MAX_STDERR_LINES:]
         is_passing = isinstance(failure, TimeoutError | httpx2.NetworkError | httpx2.TimeoutException)
         cause = printable(_cause(failure, self._server.table)).rstrip(".")
-        remedy = "" if self._server.table.get("optional") else " Mend it, or mark it `optional`."
+        remedy = "" if self._server.table.get("optional") else " Mend it, or make it `optional`."
         words = f"The MCP server `{self._server.name}` did not start: {cause}.{remedy}"
         stderr = "".join(f"\n  {printable(line)}" for line in lines)
         return (Unavailable if is_passing else UsageError)(f"{words} Its stderr:{stderr}" if lines else words)
@@ -185,7 +185,11 @@ def _has_own_key(table: Json) -> bool:
 def _login_options(table: Json, options: Options, redactor: Redactor) -> list[str]:
     """A server that is only an address is found by that, wherever it was configured."""
     url = table["url"].strip()
-    is_plain = not table.keys() & {"headers", *OAUTH_KEYS} and table.get("type") != "sse" and redactor.text(url) == url
+    is_plain = (
+        not table.keys() & {"headers", "skip_issuer_check", *OAUTH_KEYS}
+        and table.get("type") != "sse"
+        and redactor.text(url) == url
+    )
     return ["--url", url] if is_plain else [word for file in options.mcp_config for word in ("--mcp-config", str(file))]
 
 

@@ -17,6 +17,7 @@ from agentctl_shell.redaction import Redactor
 from agentctl_shell.tools.mcp.transports import http_client
 from agentctl_shell.tools.mcp.variables import OAUTH_KEYS
 
+_MACHINE_GRANTS = ("client_credentials", "jwt_bearer")
 _CURVE_ALGORITHMS = {"secp256r1": "ES256", "secp384r1": "ES384", "secp521r1": "ES512"}
 
 
@@ -60,7 +61,7 @@ class Account:
         browser: oauth.AuthorizationHandler | None = None,
     ) -> None:
         self._name, self._table, self._login_options = name, table, login_options
-        self.is_machine, url = table.get("grant") == "client_credentials", table["url"].strip()
+        self.is_machine, url = table.get("grant") in _MACHINE_GRANTS, table["url"].strip()
         try:
             app = oauth.OAuthApp(
                 "agentctl",
@@ -79,23 +80,36 @@ class Account:
         return oauth.ServerSettings(
             client=self._client(),
             issuer=table.get("issuer"),
-            grant=oauth.client_credentials if self.is_machine else None,
+            grant=self._grant(),
             scopes=table.get("scopes", [] if self.is_machine else None),
             redirect_uri=table.get("redirect_uri"),
             # An address that the user has registered can't vary with the issuer.
             allow_fixed_redirect_uri="redirect_uri" in table,
+            skip_issuer_metadata_validation=table.get("skip_issuer_check", False),
         )
 
+    def _grant(self) -> oauth.Grant | None:
+        if self._table.get("grant") != "jwt_bearer":
+            return oauth.client_credentials if self.is_machine else None
+        token: str = self._table.get("assertion_token", "").strip()
+        if not token or "issuer" not in self._table:
+            raise ValueError("its `grant` needs an `assertion_token`, and the `issuer` that is to get it")
+
+        async def assertion(context: oauth.GrantContext) -> str:
+            return token
+
+        return oauth.jwt_bearer(assertion)
+
     def _client(self) -> oauth.RegisteredClient | None:
-        table = self._table
+        table, needs_credentials = self._table, self._table.get("grant") == "client_credentials"
         if "client_id" not in table:
-            if self.is_machine or table.keys() & {"client_secret", "private_key"}:
+            if needs_credentials or table.keys() & {"client_secret", "private_key"}:
                 raise ValueError("its credentials need a `client_id`")
             return None
         if "issuer" not in table:
             raise ValueError("its `client_id` needs an `issuer`, the only authorization server that is to get it")
         secret, key = table.get("client_secret", "").strip(), table.get("private_key", "").strip()
-        if (secret and key) or (self.is_machine and not (secret or key)):
+        if (secret and key) or (needs_credentials and not (secret or key)):
             raise ValueError("give it either a `client_secret` or a `private_key`")
         return oauth.RegisteredClient(
             issuer=table["issuer"],
@@ -112,7 +126,8 @@ class Account:
         """For an error of OAuth, after which the server has not acted on the request."""
         if not isinstance(error, oauth.OAuthError):
             error = error.__cause__ or error
-        server, cause = f"The MCP server `{self._name}`", printable(str(error)).rstrip(".")
+        # What follows the first sentence is advice for the SDK's programmers.
+        server, cause = f"The MCP server `{self._name}`", printable(str(error)).partition(". ")[0].rstrip(".")
         match error:
             case oauth.OAuthUnavailableError():
                 return Unavailable(f"{server} can't be signed in to just now. {cause}.")
@@ -126,6 +141,10 @@ class Account:
                 return UsageError(
                     f"{server} takes only clients that are registered by hand. Register one at "
                     f"{printable(error.issuer)}, and give the server its `issuer`, `client_id` and `redirect_uri`."
+                )
+            case oauth.OAuthError(reason="issuer_mismatch") if not isinstance(error, oauth.AuthorizationFailedError):
+                return UsageError(
+                    f"{server} could not be signed in to. {cause}. If you trust it, set `skip_issuer_check`."
                 )
             case oauth.OAuthError():
                 keys = ", ".join(f"`{key}`" for key in ("url", *OAUTH_KEYS) if key in self._table)

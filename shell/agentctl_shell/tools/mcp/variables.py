@@ -12,7 +12,16 @@ from agentctl_shell.errors import UsageError
 
 _VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
 _ASKED_BY_EDITOR = re.compile(r"\$\{(?:input|command|config):[^}]*\}")
-OAUTH_KEYS = ("issuer", "client_id", "client_secret", "private_key", "scopes", "redirect_uri", "client_metadata_url")
+OAUTH_KEYS = (
+    "issuer",
+    "client_id",
+    "client_secret",
+    "private_key",
+    "assertion_token",
+    "scopes",
+    "redirect_uri",
+    "client_metadata_url",
+)
 _EXPANDED = ("command", "args", "env", "cwd", "url", "headers", *OAUTH_KEYS)
 
 

@@ -13,7 +13,7 @@ from agentctl_shell.config import load_options
 from agentctl_shell.tools.mcp import login
 from support.browser import BROWSER, visit
 from support.model import say, tool_results, use
-from support.oauth_server import MACHINE, protected_server
+from support.oauth_server import ASSERTION, MACHINE, protected_server
 from support.programs import completions
 from support.services import free_port
 
@@ -113,6 +113,7 @@ def test_a_machine_needs_no_browser_no_file_and_no_proxy_for_loopback(user, issu
     monkeypatch.setenv("VAULT", MACHINE["client_secret"])
     keys = {"grant": "client_credentials", "issuer": issuer.origin, "client_id": "machine"}
     assert run(**keys, client_secret="${VAULT}") == SIGNED_IN
+    assert run(grant="jwt_bearer", issuer=issuer.origin, assertion_token=ASSERTION) == SIGNED_IN
     assert not (user.state / "oauth").exists()
     with pytest.raises(AgentctlError, match=r"invalid_client.*`client_secret`"):
         run(**keys, client_secret="another-secret")
@@ -122,6 +123,7 @@ def test_a_machine_needs_no_browser_no_file_and_no_proxy_for_loopback(user, issu
     ("keys", "message"),
     [
         ({"grant": "client_credentials"}, "need a `client_id`"),
+        ({"grant": "jwt_bearer"}, "needs an `assertion_token`"),
         ({"client_id": "a"}, "needs an `issuer`"),
         ({"client_id": "a", "issuer": "http://127.0.0.1", "grant": "client_credentials"}, "either a `client_secret`"),
         ({"client_id": "a", "issuer": "http://127.0.0.1", "private_key": "key.pem"}, "in PEM form"),

@@ -136,6 +136,21 @@ def test_a_question_is_declined_unless_defaults_are_accepted(model, agent):
     ]
 
 
+def test_a_question_reaches_the_person_at_hand(model, user, agent):
+    def on_review(question):
+        asked.append(question["input"]["question"])
+        return "5"
+
+    asked = []
+    model.will(calls(order={}), say("done"))
+    attended = Agent(
+        mcp_servers={"shop": STDIO}, workspace=user.workspace, allow=["*"], tools=["+ask"], on_review=on_review
+    )
+    [(_, output)] = completions(attended.run_sync("go").events)
+    assert output.endswith("The user answered.]\n5 boxes")
+    assert asked == ["The MCP server `shop` asks: How many?\nBoxes (default: 2)"]
+
+
 def test_an_effect_for_no_tool_is_reported(agent, caplog):
     agent(shop=STDIO | {"effects": {"ad": "read", "env.*": "read", "pid": "read"}}).run_sync("go")
     assert [each.partition(" of the ")[0] for each in caplog.messages] == ["`ad` in the `effects`"]
