@@ -192,7 +192,9 @@ class Transcript:
         if kind.startswith("check_") or not (news := phrases.news(event)):
             return
         if kind in _ROUTINE:
-            self._add("steps", self.page.wrap(Text(news, "dim"), self._lead(event) + Text("· ", "dim")))
+            line, lead = Text(news, "dim"), self._lead(event) + Text("· ", "dim")
+            # What the model is told mostly repeats the lines above, and `show` has all of it.
+            self._add("steps", [self.page.fit(lead + line)] if kind == "model_notified" else self.page.wrap(line, lead))
         else:
             self._warn(event, news)
 

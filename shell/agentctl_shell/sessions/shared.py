@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 Part = TypeVar("Part")
 
+MAX_LEARNT_KEYS = 100  # Every run searches for each, so a worker whose token keeps changing starts afresh.
 _OF_ONE_RUN = ("TRACEPARENT", "TRACESTATE")  # Each call brings its own trace.
 _OF_SERVERS = ("mcp_servers", "mcp_config", "workspace", "home", "on_ask", "sandbox", "sandbox_network")
 
@@ -43,6 +44,9 @@ class _Relay(Redactor):
         self._learnt |= dict.fromkeys(secrets)
         for run in self._runs:
             run.redactor.add(*secrets)
+
+    def has_room(self) -> bool:
+        return len(self._learnt) < MAX_LEARNT_KEYS
 
     def notify(self, line: str) -> None:
         if self._runs:
@@ -132,6 +136,6 @@ class Shared:
             return _Relay(self._keys)
 
         key = (repr(made_from), frozenset(self._env.items()), self._keys)
-        relay = await self._pool.borrow(("relay", key), new_relay, self._until)
+        relay = await self._pool.borrow(("relay", key), new_relay, self._until, _Relay.has_room)
         relay.join(self._run, self._until)  # Notices and keys come while the part is starting, too.
         return await self._pool.borrow((relay, key), partial(start, relay), self._until, is_fit)
