@@ -9,7 +9,7 @@ import sys
 
 # Each command is a function of that name, in the module of that name in `commands`. The help lists them so.
 GROUPS = {
-    "Run an agent": ("run", "resume", "chat", "fork"),
+    "Run an agent": ("run", "resume", "chat", "batch", "flow", "fork"),
     "Stay in control": ("approve", "deny", "answer", "steer", "cancel", "diff", "undo"),
     "Look at sessions": ("sessions", "show", "events", "artifacts", "search", "usage"),
     "Keep and remove": ("memory", "gc"),

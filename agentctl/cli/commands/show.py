@@ -31,7 +31,7 @@ WIDTHS = (40, 120)
 
 @with_store_options
 def show(
-    name: Annotated[str, typer.Argument(metavar="ID|FILE", help="A session, fixture or journal.", show_default=False)],
+    name: Annotated[str, typer.Argument(metavar="ID|FILE", help="A session, flow or fixture.", show_default=False)],
     *,
     json: Annotated[bool, typer.Option("--json", help="The figures and the audit record, as one object.")] = False,
     at: Annotated[int | None, typer.Option(metavar="SEQ", help="The reducer's state after this event.")] = None,
@@ -51,10 +51,19 @@ def show(
             raise UsageError(f"{name} has no events: no run of it has begun.", hint)
         return recording.session, entries, None if recording.is_file else await sessions.status(name)
 
-    session, entries, status = with_sessions(given, read)
+    width = min(max(shutil.get_terminal_size((100, 24)).columns, WIDTHS[0]), WIDTHS[1])
+    try:
+        session, entries, status = with_sessions(given, read)
+    except UsageError:  # It names no session and no file.
+        from agentctl.flows.timeline import flow_report
+
+        if not (flow := with_sessions(given, lambda sessions: flow_report(sessions, name))):
+            raise
+        if html or at is not None:
+            raise UsageError(f"{name} is a flow. --html and --at take a step: {flow[0]['sessions'][0]}.") from None
+        return put(jsonl.encode([flow[0]]) if json else _text(plain_text.render(*flow, width=width, full=full)))
     events = [event for entry in entries for event in events_of(session, entry)]
     selected = None if at is None else _event_at(events, at, name)
-    width = min(max(shutil.get_terminal_size((100, 24)).columns, WIDTHS[0]), WIDTHS[1])
     if html:
         from agentctl.views import html as html_page
 
