@@ -132,7 +132,11 @@ class FileLease:
     async def describe(self, summary: Json) -> None:
         with store_errors("write in", self._folder):
             self._check()
-            disk.replace(self._folder / SUMMARY, [dumps(summary | {"journal_bytes": self._size})])
+            # A cache needs no sync, which would stall every run of the process. A torn summary reads as none.
+            part = self._folder / f"{SUMMARY}.part"
+            with open(part, "wb", opener=lambda path, flags: os.open(path, flags, disk.PRIVATE)) as file:
+                file.write(dumps(summary | {"journal_bytes": self._size}))
+            part.replace(self._folder / SUMMARY)
 
     async def keep_order(self, order: bytes) -> None:
         with store_errors("write in", self._folder):
