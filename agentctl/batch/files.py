@@ -60,6 +60,8 @@ def _opened(name: str) -> Iterator[IO[str]]:
         file.seek(0)
         if (start := file.read(4)) in _WORKBOOKS:
             raise _Unreadable(1, "this is a workbook or an archive. Save the sheet as CSV, in UTF-8.")
+        if not start:
+            raise _Unreadable(1, "it is empty. Did the command that wrote it fail?")
         file.seek(0)
         yield io.TextIOWrapper(file, json.detect_encoding(start), "surrogateescape")
 
@@ -69,7 +71,9 @@ def _lines(file: IO[str]) -> Iterator[str]:
     for number, line in enumerate(iter(lambda: file.readline(MAX_MESSAGE_CHARS), ""), 1):
         if len(line) == MAX_MESSAGE_CHARS:
             raise _Unreadable(number, f"it has over {MAX_MESSAGE_CHARS:,} characters. Put a file's name in the item.")
-        if well_formed(line) != line or "\0" in line:
+        if "\0" in line:
+            raise _Unreadable(number, "it holds a NUL character, so it is no text. Is it the right file?")
+        if well_formed(line) != line:
             raise _Unreadable(number, "this is not UTF-8. Save the file as UTF-8.")
         yield line
 

@@ -65,6 +65,8 @@ def test_keys_that_no_id_could_hold_stay_apart(tmp_path):
         ("t.csv", "ref,body\n,a\n", "line 2: Its key `ref` is empty"),
         ("t.csv", "ref,body\n1,\n", "line 2: The message is empty"),
         ("t.csv", CLEAN.encode("cp1252"), "line 4: this is not UTF-8"),
+        ("t.csv", "", "it is empty"),
+        ("t.csv", "ref,body\n1,\0\n", "line 2: it holds a NUL"),
         ("t.xlsx", b"PK\x03\x04", "Save the sheet as CSV"),
         ("t.json", '[\n{"body": 1}]', "a JSON array"),
         ("t.jsonl", '{"ref": 1, "body": 1}\n{"ref": 2}\n', "line 2: there is no field `body`"),
