@@ -36,14 +36,14 @@ def test_without_progress_errors_remain(user, model, flag):
 
 
 def test_a_full_stderr_does_not_hold_up_a_run(user, model):
-    model.will(READ, Rejection(401))
+    model.will(READ, say("Done."))
     reader, writer = os.pipe()
     os.set_blocking(writer, False)
     with suppress(BlockingIOError):
         while True:
             os.write(writer, b"x" * 512)
     os.set_blocking(writer, True)
-    assert user.wait(user.start("run", "go", stderr=writer), seconds=30).code == 1
+    assert user.wait(user.start("run", "go", stderr=writer), seconds=30).code == 0
     os.close(reader)
     model.will(say("Done."))
     ran = user.wait(user.start("run", "go", stderr=writer))
