@@ -53,6 +53,10 @@ def load_options(
     plain, winners = _merge(stack.layers)
     merged, winners = _merge([*stack.layers, *_profile_layers(plain, winners, remembered or {})])
     merged["workspace"] = str(stack.workspace)
+    for name in ("model", "fallback_model"):  # A resume from another folder must find a script's file.
+        provider, _, file = merged.get(name, "").partition("/")
+        if provider == "script" and file and provider not in merged.get("providers", {}):
+            merged[name] = f"script/{sources.absolute(file, cwd, env)}"
     values, keys = secrets.reveal(merged, stack.values_of)
     tables = {name: values.get(name, {}) for name in NAMED_TABLES}
     tables["mcp_servers"] = {name: each for name, each in tables["mcp_servers"].items() if not each.get("disabled")}

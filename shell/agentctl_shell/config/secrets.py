@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from agentctl_core.util.json import Json
+from agentctl_core.util.text import map_strings
 from agentctl_shell.config.validators import printable
 from agentctl_shell.errors import UsageError
-from agentctl_shell.redaction import Redactor
 
 POINTER = "$secret"
 Place = tuple[str | int, ...]
@@ -135,4 +135,9 @@ def keys_in(values: Json) -> list[str]:
 
 def masked(values: Json) -> Json:
     """The values, fit to show: a variable such as NODE_OPTIONS stays, and a credential doesn't."""
-    return dict(Redactor(keys_in(values)).json(values))
+    keys = sorted(filter(None, keys_in(values)), key=len, reverse=True)
+    if not keys:
+        return values
+    # Not the redactor, which spares what looks like words: here the place has said that it is a key.
+    pattern = re.compile("|".join(map(re.escape, keys)))
+    return map_strings(values, lambda text: pattern.sub("…", text))

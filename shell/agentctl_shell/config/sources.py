@@ -66,9 +66,7 @@ def anchored(values: Json, base: Path, env: Mapping[str, str]) -> Json:
     result = dict(values)
     for name, value in values.items():
         kind = OPTIONS[name].kind if name in OPTIONS else None
-        if name in ("model", "fallback_model") and value.startswith("script/") and value != "script/":
-            result[name] = f"script/{absolute(value.removeprefix('script/'), base, env)}"
-        elif kind == "path":
+        if kind == "path":
             result[name] = str(absolute(value, base, env))
         elif kind == "paths":
             result[name] = list(dict.fromkeys(str(absolute(each, base, env)) for each in value))

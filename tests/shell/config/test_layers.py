@@ -63,8 +63,9 @@ def test_variables(user):
         user.options()
 
 
-def test_a_scripts_path_starts_from_the_file_that_names_it(user):
-    assert user.options(config=user.file("c.toml", 'model = "script/s.jsonl"')).model == f"script/{user.root}/s.jsonl"
+def test_a_scripts_path_is_made_absolute_unless_a_provider_has_that_name(user):
+    assert user.options(model="script/s.jsonl").model == f"script/{user.work}/s.jsonl"
+    assert user.options(model="script/m", providers={"script": {}}).model == "script/m"
 
 
 def test_a_schema_file_must_hold_an_object(user):
