@@ -17,6 +17,7 @@ from agentctl_shell.errors import UsageError
 
 _REMEMBERED = frozenset(name for name, option in OPTIONS.items() if option.remembered) | frozenset(TABLES)
 _ADDING_UP = frozenset(name for name, option in OPTIONS.items() if option.adds_up)
+_OF_A_MODEL = ("model", "fallback_model", "tools", "until", "critic", "output_schema", "context_window")
 # From lowest to highest. `overrides` is what a session remembers as having beaten its profile.
 ORDER = ("user", "project", "session", "config", "profile", "overrides", "variables", "given")
 # A session that had none of these gets none from a file that has changed since, or that another machine has.
@@ -53,6 +54,9 @@ def load_options(
     plain, winners = _merge(stack.layers)
     merged, winners = _merge([*stack.layers, *_profile_layers(plain, winners, remembered or {})])
     merged["workspace"] = str(stack.workspace)
+    if remembered and remembered.get("model") == "call":  # A flow's tool step asks no model, whoever goes on with it.
+        merged = {name: value for name, value in merged.items() if name not in _OF_A_MODEL}
+        merged |= {name: remembered[name] for name in _OF_A_MODEL if name in remembered}
     for name in ("model", "fallback_model"):  # A resume from another folder must find a script's file.
         provider, _, file = merged.get(name, "").partition("/")
         if provider == "script" and file and provider not in merged.get("providers", {}):

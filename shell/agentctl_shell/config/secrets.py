@@ -140,4 +140,4 @@ def masked(values: Json) -> Json:
         return values
     # Not the redactor, which spares what looks like words: here the place has said that it is a key.
     pattern = re.compile("|".join(map(re.escape, keys)))
-    return map_strings(values, lambda text: pattern.sub("…", text))
+    return dict(map_strings(values, lambda text: pattern.sub("…", text)))
