@@ -18,6 +18,7 @@ from agentctl.batch.template import Missing, as_text, look_up
 from agentctl.flows.checks import Ready
 from agentctl.flows.file import ITEM, Flow, Step, filled, names_in
 from agentctl.flows.names import RESULTS, is_declared
+from agentctl.flows.tool_text import as_value
 from agentctl_core import lifecycle
 from agentctl_core.decide.runs import EXIT_CODES, SIGNAL_EXIT_CODES
 from agentctl_core.inputs import CancelCause
@@ -86,7 +87,7 @@ class FlowRun:
                 return FlowResult(
                     self._id, "cancelled", SIGNAL_EXIT_CODES.get(self._cause, EXIT_CODES["cancelled"]), over
                 )
-            given = iter([await self._results(step, each) for each in ended])
+            given = iter([await self._results(flow, step, each) for each in ended])
             results = [next(given) if item else _SKIPPED for item in items]
             listed = {name: [each[name] for each in results] for name in RESULTS}
             over[step.id] = self._values[step.id] = results[0] if step.each is None else listed
@@ -159,16 +160,23 @@ class FlowRun:
             async with aclosing(self._pool.results(items)) as results:
                 return [each async for each in results]
 
-    async def _results(self, step: Step, ended: ItemResult) -> Json:
+    async def _results(self, flow: Flow, step: Step, ended: ItemResult) -> Json:
         text = ended.text
         if step.tool:  # The answer stands in for a result that is empty.
             messages = (await self._sessions.state(ended.session)).root.context.messages
-            text = next(each.pairs[0][1].output for each in reversed(messages) if isinstance(each, Results))
-        return {
-            "text": text.rstrip("\n") if step.tool == "bash" else text,
-            "output": ended.output,
-            "status": ended.status,
-        }
+            call, result = next(each.pairs[0] for each in reversed(messages) if isinstance(each, Results))
+            text, is_whole = as_value(step.tool, call.input or {}, result.output)
+            if not is_whole and _passes_on(flow, step):
+                raise AgentctlError(
+                    f"Step `{step.id}`: the tool left out a part of its result, so that can't be passed on. "
+                    "Keep it in a file, and pass on the file's name."
+                )
+        return {"text": text, "output": ended.output, "status": ended.status}
+
+
+def _passes_on(flow: Flow, step: Step) -> bool:
+    names = names_in([[each.prompt, each.input, each.until, each.each] for each in flow.steps])
+    return any(name.split(".")[:2] == [step.id, "text"] for name in names)
 
 
 def _defines_job(option: str) -> bool:

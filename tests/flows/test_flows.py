@@ -69,6 +69,35 @@ def test_a_failed_call_stops_the_flow_and_is_made_again(flow, user):
         assert (flow(*steps, allow=["bash"]).text, user.read("log")) == ("GOT IT!", "a\n")
 
 
+@pytest.mark.parametrize(
+    "step",
+    [
+        {"id": "a", "tool": "read", "input": {"path": "big.txt"}},
+        {"id": "a", "tool": "read", "input": {"path": "big.txt", "limit": 4000}},
+        {"id": "a", "tool": "read", "input": {"path": "wide.txt"}},
+        {"id": "a", "tool": "grep", "input": {"pattern": "x", "path": "big.txt"}},
+        sh("a", "cat wide.txt"),
+    ],
+)
+def test_a_result_that_was_cut_is_never_passed_on(flow, user, step):
+    (user.workspace / "big.txt").write_text("x\n" * 5000)
+    (user.workspace / "wide.txt").write_text("x" * 200_000)
+    copy = {"id": "b", "tool": "write", "input": {"path": "copy", "content": "{{a.text}}"}}
+    with pytest.raises(AgentctlError, match=r"Step `a`.*can't be passed on"):
+        flow(step, copy, allow=["bash", "write"])
+    assert not (user.workspace / "copy").exists()
+
+
+def test_notes_for_a_model_are_no_part_of_a_value(flow, user):
+    (user.workspace / "sub").mkdir()
+    for name, text in {"AGENTS.md": "Mind.", "empty": "", "lines": "a\nb\nc\n"}.items():
+        (user.workspace / "sub" / name).write_text(text)
+    reads = [{"path": "sub/empty"}, {"path": "sub/lines"}, {"path": "sub/lines", "limit": 2}]
+    steps = [{"id": f"s{n}", "tool": "read", "input": each} for n, each in enumerate(reads)]
+    result = flow(*steps, {"id": "none", "tool": "grep", "input": {"pattern": "zzz"}}, ask("use", "{{s2.text}}"))
+    assert [each["text"] for each in result.steps.values()] == ["", "a\nb\nc\n", "a\nb\n", "", "A\nB\n"]
+
+
 def test_a_python_tool_gets_values_with_their_types(flow):
     @tool(effect="read")
     def describe(numbers: list[int], label: str) -> str:
