@@ -29,12 +29,21 @@ def files(tmp_path):
         '["A=1", "STRIPE_KEY={}"]',
         "postgres://app:{}@db/shop and redis://:{}@cache",
         "aws_secret_access_key = {}",
+        "İ production:\n  password: {}\n  secret_key_base: '{}'\n",
+        '{"apiKey": "{}", "access_token":"{}"}',
+        "spring.datasource.password={}",
+        "origin\thttps://{}@git.example/a/b.git (fetch)",
+        "extraheader = AUTHORIZATION: basic {}\n> Authorization: Bearer {}",
         "//registry.example/:_authToken={}",
         "machine a.example\n  login me\n  password {}\n",
     ],
 )
 def test_a_secret_is_known_by_its_form(text):
     assert Redactor().result(text.replace("{}", SECRET)) == text.replace("{}", MASK)
+
+
+def test_a_token_is_known_by_its_issuers_prefix():
+    assert Redactor().result(f"Logged in with ghp_{SECRET}.") == f"Logged in with {MASK}."
 
 
 def test_a_passphrase_is_no_name_in_source_code():
@@ -46,6 +55,8 @@ def test_a_passphrase_is_no_name_in_source_code():
     [
         "token = read_token_from_file2()\npassword=request.form['password']",
         "configure(SECRET_KEY=settings.oauth2_secret, API_KEY=DEFAULT_API_KEY_V2, TOKEN=make_b64token(1))",
+        "secret: Uint8Array, password = args.s3_password, apiKey: base64EncodedKey, secret = sha256Hex(a1b2c3d4)",
+        '{"nextPageToken": "Zq7Lw2xVn8RtB4", "password": "password123"} password: ${DB_PW1} ssh://deploy@host',
         "API_KEY=your-api-key-here\nAPI_TOKEN=$OTHER_S3TOKEN\nKEY_FILE=/run/a8f3e9c1/key\nMAX_TOKENS=10000000",
         "postgres://user:password@host postgres://pg:pg@db x://{user}:{word}@h x://u:$PW@h http://h:80/a@b",
         f'if line == "-----BEGIN {KIND}-----":\n    return parseEncryptedBlock(line)',
@@ -152,6 +163,13 @@ def test_a_write_may_not_put_a_mask_over_a_secret(files, content):
     assert refusal.is_error and "use `edit`" in refusal.output
     assert not files("edit", path="a", old="port 1", new=f"port 2, and {MASK} is a word").is_error
     assert path.read_text().startswith(content)
+
+
+@pytest.mark.parametrize("content", ["PORT=2\n", "A_TOKEN=***\nPORT=2\n"])
+def test_a_write_may_not_erase_the_secrets_of_a_secret_file(files, content):
+    path = files.put(".env", f"A_TOKEN={SECRET}\nPORT=1\n")
+    assert "use `edit`" in files("write", path=".env", content=content).output
+    assert SECRET in path.read_text()
 
 
 def test_a_mask_in_a_new_file(files):

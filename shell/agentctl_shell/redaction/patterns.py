@@ -32,6 +32,21 @@ _KNOWN_LINES = {
     "_auth": r"_auth(?:Token)?=\"?([\w+/=.-]{16,8192})",
     "machine ": r"machine \S{1,256}\s{1,20}login \S{1,256}\s{1,20}password (\S{8,2048})",
 }
+# These forms are looked for in lower case, each after a fixed word, and count only if the value looks generated.
+_ENTRY = r"""\\?["']? {0,20}[:=] {0,20}\\?["']?([^\s"'`\\,;&<>(){}\[\]\0]{8,8192}+)(?![(\[{])"""
+_TOKEN = r"[\w.+/=~-]{20,8192}+"
+_LIKELY_FORMS = (
+    rf"pass(?:word|wd|phrase){_ENTRY}",
+    rf"secret(?:[-_]?key(?:_base)?)?{_ENTRY}",
+    rf"api[-_]?(?:key|token){_ENTRY}",
+    rf"access[-_]?(?:key|token){_ENTRY}",
+    rf"auth[-_]?token{_ENTRY}",  # A bare "token" is as often a page's cursor, which the model needs.
+    rf"refresh[-_]?token{_ENTRY}",
+    rf"authorization[\"']?: [\"']?(?:bearer|basic|token) ({_TOKEN})",
+    r"://([\w-]{20,256}+)(?::x-oauth-basic)?@",
+    *(rf"({issuer}[\w-]{{20,512}}+)" for issuer in ("gh[pousr]_", "github_pat_", "glpat-", "xox[abp]-", "sk_live_")),
+)
+_IDENTIFIER = r"(?:(?:[A-Z]?[a-z]{2,}+|[A-Z]{2,}+|[A-Za-z](?![A-Za-z]))\d{0,3}+|[\W_])++"
 _KEY_EDGE = r"-----(BEGIN|END) [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
 _KEY_LINE = r"(?:\\n)?([A-Za-z0-9+/]{32,}={0,2})"
 # A key's last line may be short. It is known by the edge that follows it, or else by its padding.
@@ -81,6 +96,18 @@ def spans(text: str) -> Iterator[Span]:
     for sign, pattern in _KNOWN_LINES.items():
         if sign in text:
             yield from (found.span(1) for found in re.finditer(pattern, text) if _is_literal(found[1]))
+    lower = text.encode("ascii", "replace").decode().lower()  # This keeps each character's position.
+    for form in _LIKELY_FORMS:
+        places = (found.span(1) for found in re.finditer(form, lower))
+        yield from ((start, end) for start, end in places if _looks_generated(text[start:end]))
+
+
+def _looks_generated(value: str) -> bool:
+    """Names in source code, such as `Uint8Array` or `args.s3_password`, are made of words and have few numbers."""
+    numbers = len(re.findall(r"\d+", value))
+    if not numbers or not value.isascii() or not _is_literal(value) or "://" in value:
+        return False
+    return numbers > 2 or not (value.isdecimal() or re.fullmatch(_IDENTIFIER, value))
 
 
 def _is_literal(value: str) -> bool:

@@ -17,7 +17,7 @@ REMEDY = "To change the rest of a file, use `edit` on text without the secret, o
 
 _ANY_MASK = f"(?i){re.escape(MASK)}"
 _LABEL = r"""(?:([\w-]++)\\?["']? *+[=:]|(--[\w-]++) |login \S++\s++(password) ) *+\\?["']?\Z"""
-_OTHER_PLACE = r"(?:://[^\s/]*+|(?:Bearer|Basic) |PRIVATE KEY(?: BLOCK)?-----(?:\s|\\n)*+)\Z"
+_OTHER_PLACE = r"(?:://[^\s/]*+|(?:[Bb]earer|Basic|: basic) |PRIVATE KEY(?: BLOCK)?-----(?:\s|\\n)*+)\Z"
 
 
 def stands_for_secret(text: str) -> bool:
@@ -64,7 +64,11 @@ def strings(value: object, name: str = "") -> Iterator[tuple[str, str]]:
 
 def replaces_secret(before: bytes, after: bytes, redactor: Redactor) -> bool:
     """Whether a change of a file takes a secret away and brings a new mask."""
-    return bool(_masks(after) - _masks(before)) and bool(_secrets(before, redactor) - _secrets(after, redactor))
+    return bool(_masks(after) - _masks(before)) and drops_secret(before, after, redactor)
+
+
+def drops_secret(before: bytes, after: bytes, redactor: Redactor) -> bool:
+    return bool(_secrets(before, redactor) - _secrets(after, redactor))
 
 
 def _masks(data: bytes) -> Counter[bytes]:

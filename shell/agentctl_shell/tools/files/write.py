@@ -73,9 +73,16 @@ def change(bounds: Bounds, path: str, tool: str, call: Execute, context: CallCon
             return ToolResult(f"{shown} already has this content.", seen=seen)
         if tool == "write" and not is_known:
             raise Refused(f"{shown} has changed since you last saw it, so it was left alone. {_READ_AGAIN}")
+        if tool == "write" and not call.digest and _loses_secret(bounds, path, plan):
+            raise Refused(f"{shown} holds secrets that this would erase, so it was left alone. {write_back.REMEDY}")
         if present.status and not os.access(path, os.W_OK):
             raise Refused(f"{shown} is read-only.")
         return replace(path, present, plan.data, plan.output, call, context.folder, is_seen=is_known)
+
+
+def _loses_secret(bounds: Bounds, path: str, plan: _Plan) -> bool:
+    """The model can't copy a secret that it never saw, so only a person who saw the diff may let one go."""
+    return is_secret_file(path) and write_back.drops_secret(plan.before or b"", plan.after, bounds.redactor)
 
 
 def _plan(bounds: Bounds, path: str, present: FileVersion, tool: str, input: Json) -> _Plan:
