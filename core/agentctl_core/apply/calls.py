@@ -62,6 +62,9 @@ def _started(state: State, fact: f.ToolStarted, at: int) -> State:
             and fact.input.get("background")
         ):
             state = evolve(state, chores=evolve(state.chores, has_background=True))
+    if fact.effect != "read" and (turn := state.root.turn) and turn.checks.passed:
+        # A critic may change what the command has passed, so the command must pass again.
+        state = with_turn(state, state.root, evolve(turn, checks=evolve(turn.checks, passed=())))
     return with_call(state, fact.agent, call)
 
 

@@ -77,3 +77,11 @@ def test_a_critic_spends_the_budget_and_comes_after_the_command():
     run = Scenario(until="true", critic="judge", agents=(JUDGE,), max_turns=1).say()
     assert not run.waiting(CallModel)
     assert (check(run).end["status"], run.end["limit"]) == ("limit", "turns")
+
+
+@pytest.mark.parametrize(("outcome", "exit_code"), [("ok", 0), ("error", 4)])
+def test_the_command_must_pass_again_after_a_critic_that_may_have_changed_something(outcome, exit_code):
+    judge = Profile("judge", tools=("bash",))
+    run = check(Scenario(until="make test", until_tries=1, critic="judge", agents=(judge,)).say())
+    run.use(("a", "bash")).finish("a").say(verdict(True))
+    assert check(run, outcome=outcome).end["exit_code"] == exit_code

@@ -59,6 +59,20 @@ def test_the_schema_and_the_deny_rules_bind_a_correction(input, outcome):
     assert run.decide("a", input=input).result("a")["outcome"] == outcome
 
 
+def test_a_correction_to_a_denied_path_is_known_before_the_review_is_spent():
+    run = Scenario(tools=(WRITE,), rules=Rules(deny=("write(private/**)",))).use(("a", "write", {"path": "a"}))
+    prepare(run, f"{run.state.settings.workspace}/a")
+    assert "private/**" in objection_to_correction(run.state, "a", {"path": "b/../private/c"})
+    assert not objection_to_correction(run.state, "a", {"path": "b"})
+
+
+def test_a_command_that_timed_out_is_not_repeated_with_more_time():
+    run = Scenario(tools=(SHELL,), rules=Rules(allow=("bash",))).use(("a", "bash", {"command": "pay", "timeout": 1}))
+    run.tell(i.Returned(run.at, run.waiting(Execute)[0].ticket, ToolResult("", "timeout")))
+    run.use(("b", "bash", {"command": "pay", "timeout": 60}))
+    assert [each["reason"] for each in run.end["waiting"]] == ["unknown_outcome"]
+
+
 def test_a_hook_sees_a_correction():
     run = Scenario(rules=Rules(), hooks=(Hook("guard", "before_tool"),)).use(("a", "bash")).hook()
     assert run.decide("a", input={"n": 1}).hook("block").result("a")["outcome"] == "denied"

@@ -141,6 +141,14 @@ def _needs_person(state: State, spec: ToolSpec, call: CallState, permission: Per
         return "cleared"
     if may_have_run and not is_repeatable:
         return ToolResult("", "unknown") if state.settings.on_unknown == "report" else "unknown_outcome"
-    if spec.effect == "write" and (call.name, call.input) in state.exchange.doubted:
+    if spec.effect == "write" and _is_doubted(state, spec, call):
         return "unknown_outcome"
     return (traits(spec).always_asks or "policy") if permission == "ask" else "cleared"
+
+
+def _is_doubted(state: State, spec: ToolSpec, call: CallState) -> bool:
+    """Whether an earlier call like it may have taken effect. A command with more time is still the same command."""
+    earlier = (input for name, input in state.exchange.doubted if name == call.name)
+    if spec.subject == "command":
+        return any(input.get("command") == call.input.get("command") for input in earlier)
+    return call.input in earlier

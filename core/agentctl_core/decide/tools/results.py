@@ -16,7 +16,7 @@ UNKNOWN = (
     "The outcome of this call is unknown: it started, and may or may not have taken effect. Check before you repeat it."
 )
 POSSIBLY_DONE = "It was stopped before it finished, and may have been partly or wholly done."
-NEEDS_DECISION = "The very same call runs again only if a person approves it."
+NEEDS_DECISION = "It runs again only if a person approves it."
 
 
 def returned(transition: Transition, ticket: Ticket, result: ToolResult) -> None:

@@ -1,5 +1,6 @@
 """Reviews: what is put to a person, and what their decision does."""
 
+import posixpath
 from collections.abc import Sequence
 
 from attrs import evolve
@@ -10,7 +11,7 @@ from agentctl_core.decide.tools.builtin import traits
 from agentctl_core.decide.transition import Transition
 from agentctl_core.effects import Ask
 from agentctl_core.facts import ResultHeld, Reviewed, ReviewReason, ReviewRequested
-from agentctl_core.inputs import Decide
+from agentctl_core.inputs import Decide, Preparation
 from agentctl_core.messages import ToolResult
 from agentctl_core.permissions.refusals import explanation
 from agentctl_core.permissions.rules import permission_for, rule_for
@@ -76,13 +77,14 @@ def _settle(transition: Transition, agent: AgentState, call: CallState, review: 
 
 
 def objection_to_correction(state: State, call_id: str, input: Json) -> str | None:
-    """Why a waiting call can't run with these arguments, as far as that is known before they are resolved."""
+    """Why a waiting call can't run with these arguments, as far as that is known before links are followed."""
     for agent in state.agents.values():
         if (call := agent.call(call_id)) and (spec := state.tools.get(call.name)):
             if problem := violations(spec.schema, input):
                 return f"The input doesn't fit the schema of `{call.name}`: {problem}."
-            corrected = evolve(call, input=input, preparation=None)
-            if spec.subject != "path" and profiles.permission(state, agent, spec, corrected) == "deny":
+            path = posixpath.normpath(posixpath.join(state.settings.workspace, str(input.get("path", ""))))
+            corrected = evolve(call, input=input, preparation=Preparation(path) if spec.subject == "path" else None)
+            if profiles.permission(state, agent, spec, corrected) == "deny":
                 return f"A permission rule denies that input. {rules_behind(state, agent, corrected)}"
     return None
 
