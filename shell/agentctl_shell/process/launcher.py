@@ -4,6 +4,7 @@ An interpreter takes many times longer to start than a short command takes to ru
 than the command. So a supervisor that has seen its command through, and has no process left, waits for another job.
 """
 
+import atexit
 import os
 import socket
 import subprocess
@@ -118,4 +119,12 @@ def _after_fork() -> None:
     release_idle()
 
 
+def _at_exit() -> None:
+    """Supervisors are meant to outlive their runner, so Python need not warn that one still runs."""
+    release_idle()
+    for process in _unreaped:
+        process.returncode = 0
+
+
+atexit.register(_at_exit)
 os.register_at_fork(after_in_child=_after_fork)

@@ -130,7 +130,7 @@ def test_read_patterns_bind_searches():
 
 
 def test_patterns_of_other_tools():
-    mcp, delegate = ToolSpec("mcp__a__b", "", {}), ToolSpec("delegate", "", {})
+    mcp, delegate = ToolSpec("mcp__a__b", "", {}), ToolSpec("delegate", "", {}, subject="agent")
     assert permission_for(Rules(allow=("mcp__a__*(*)",)), mcp, {}, None, ROOT) is None
     assert permission_for(Rules(deny=("mcp__a__*(x)",)), mcp, {}, None, ROOT) == "deny"
     rules = Rules(allow=("delegate(rev*)",))
