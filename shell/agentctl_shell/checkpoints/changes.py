@@ -7,13 +7,14 @@ from typing import Literal
 
 from attrs import evolve, frozen
 
-from agentctl_core.facts import Fact, Forked, RunStarted, ToolStarted, WorkspaceCaptured
+from agentctl_core.facts import BackgroundStopped, Fact, Forked, RunStarted, ToolStarted, WorkspaceCaptured
 from agentctl_shell.checkpoints.git import LINK, GitError, Repository, Version
 
 Form = Literal["patch", "stat", "text"]  # for `git apply`; in figures; to read, without binary content
 
 _FORMS = {"patch": ("--patch", "--binary", "--full-index"), "stat": ("--stat=100", "--summary"), "text": ("--patch",)}
 _UNWATCHED = "A run of it was cut off, so what others changed before its next snapshot can't be told from its own work."
+_LEFT_RUNNING = "A background command ran on while the session was paused, and no snapshot holds what it changed then."
 
 
 @frozen
@@ -44,12 +45,16 @@ Changes = Mapping[bytes, Sequence[Change]]
 def history(facts: Iterable[Fact]) -> History:
     spans: list[Span] = []
     gaps: list[str] = []
-    doubt, is_open = "", False
+    doubt, is_open, has_background = "", False, False
+    left_running: list[int] = []  # These spans ended while a background command ran.
     for fact in facts:
         is_running = bool(spans) and not spans[-1].after
+        has_background |= isinstance(fact, ToolStarted) and fact.name == "bash" and bool(fact.input.get("background"))
         match fact:
             case Forked():  # The parent's snapshots, and its changes, stay with the parent.
-                spans, gaps, doubt, is_open = [], [], "", False
+                spans, gaps, doubt, is_open, has_background, left_running = [], [], "", False, False, []
+            case BackgroundStopped():
+                has_background = False
             case RunStarted() if is_running:
                 doubt = _UNWATCHED
             case WorkspaceCaptured(label=label, tree=tree, error=error):
@@ -60,10 +65,13 @@ def history(facts: Iterable[Fact]) -> History:
                     doubt = f"A snapshot failed, so the run's own work can't be told from later changes. {error}"
                 elif is_running:
                     spans[-1] = evolve(spans[-1], after=tree)
+                    left_running += [len(spans) - 1] * has_background
                 if is_open and tree:
                     spans.append(Span(tree))
             case ToolStarted() if fact.effect != "read" and not is_open and not is_running:
                 gaps.append("A run that could change files took no snapshots.")
+    if any(at + 1 == len(spans) or spans[at].after != spans[at + 1].before for at in left_running):
+        gaps.append(_LEFT_RUNNING)
     is_running = bool(spans) and not spans[-1].after
     return History(spans, list(dict.fromkeys(gaps)), doubt or (_UNWATCHED if is_running else ""))
 

@@ -22,6 +22,7 @@ from agentctl_shell.errors import DeadlinePassed, UsageError
 from agentctl_shell.models import providers
 from agentctl_shell.ports import Environment, Lease, Received, Reviewer, StandIns, Store
 from agentctl_shell.redaction import Redactor
+from agentctl_shell.redaction.redactor import MIN_NAMED_LENGTH
 from agentctl_shell.runtime.executor import Ports
 from agentctl_shell.sessions.settings import build_settings
 from agentctl_shell.sessions.shared import Shared
@@ -128,6 +129,10 @@ def _settings(
     setup: ToolSetup, toolbox: Toolbox, model: str, prompt: str, previous: Settings | None, reviewer: Answerer
 ) -> Settings:
     options, redactor = setup.options, setup.redactor
+    if options.until and redactor.text(options.until) != options.until:
+        raise UsageError(
+            "--until holds a secret, which can't be stored. Name its variable, in single quotes: --until '… $NAME'."
+        )
     catalog = [_for_starter(tool.spec) if model == "local" else tool.spec for tool in toolbox.tools]
     # The prompt counts only where it chooses the tools.
     memo = setup.memo if previous is None and options.max_tools is None else None
@@ -135,6 +140,11 @@ def _settings(
     last: tuple[object, Settings] | None = (memo or {}).get("settings")
     if last and last[0] == made_from:
         return last[1]
+    # The name is not repeated, since a value may have been given in its place.
+    if any(len(setup.env.get(name, "").strip()) < MIN_NAMED_LENGTH for name in options.secret):
+        setup.notify(
+            f"--secret names a variable that is unset or under {MIN_NAMED_LENGTH} characters: it masks nothing."
+        )
     settings = build_settings(
         options,
         model=model,
