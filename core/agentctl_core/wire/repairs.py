@@ -7,6 +7,7 @@ request to that model. Those names are in journals, so a row is never renamed.
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, repeat
 
 from attrs import evolve, frozen
 
@@ -170,7 +171,7 @@ class InForce:
         steps = [step.partition(":") for repair in repairs for step in repair.split()]
         self.names = frozenset(name for name, _, _ in steps)
         self._steps = [(REPAIRS[name], argument) for name, _, argument in steps if name in REPAIRS]
-        self._changed: dict[int, tuple[Message, Message]] = {}
+        self._changed: list[tuple[Message, Message]] = []  # as given and as sent, in the last request
 
     def request(self, request: CallModel) -> CallModel:
         """A changed message stays the same object from turn to turn, so that its encoding can be kept."""
@@ -178,9 +179,9 @@ class InForce:
             request = row.request(request, argument) if row.request else request
         if not any(row.message for row, _ in self._steps):
             return request
-        known = self._changed
-        self._changed = {id(each): known.get(id(each)) or (each, self._message(each)) for each in request.messages}
-        return evolve(request, messages=tuple(self._changed[id(each)][1] for each in request.messages))
+        known = zip(request.messages, chain(self._changed, repeat(None)), strict=False)
+        self._changed = [pair if pair and pair[0] is each else (each, self._message(each)) for each, pair in known]
+        return evolve(request, messages=tuple(sent for _, sent in self._changed))
 
     def _message(self, message: Message) -> Message:
         for row, argument in self._steps:

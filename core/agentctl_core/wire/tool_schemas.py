@@ -28,21 +28,23 @@ def flattened(schema: Json) -> Json:
 
 
 def _gather(
-    root: Json, node: Any, forms: dict[str, dict[bytes, Any]], seen: dict[int, list[str]], depth: int
+    root: Json, node: Any, forms: dict[str, dict[bytes, Any]], seen: dict[str, list[str]], depth: int
 ) -> list[str]:
     """Add the node's properties to `forms`, and return those that every alternative requires."""
-    if not isinstance(node, dict) or not depth or id(node) in seen:
-        return seen.get(id(node), [])
-    required = seen[id(node)] = _required(node)
+    if not isinstance(node, dict) or not depth:
+        return []
     for name, form in _properties(node).items():
         forms.setdefault(name, {})[dumps(form)] = form
-    for part in (_target(root, node.get("$ref")), *_listed(node.get("allOf"))):
+    if (reference := str(node.get("$ref"))) not in seen:
+        seen[reference] = []  # Each is followed once, also if it leads back to itself.
+        seen[reference] = _gather(root, _target(root, reference), forms, seen, depth - 1)
+    required = _required(node) + seen[reference]
+    for part in _listed(node.get("allOf")):
         required += _gather(root, part, forms, seen, depth - 1)
     for keyword in ("anyOf", "oneOf"):
         if needs := [set(_gather(root, each, forms, seen, depth - 1)) for each in _listed(node.get(keyword))]:
             required += sorted(set.intersection(*needs))
-    required[:] = dict.fromkeys(required)
-    return required
+    return list(dict.fromkeys(required))
 
 
 def _choices(schema: Json) -> Iterator[Json]:
