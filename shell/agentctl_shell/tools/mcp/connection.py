@@ -1,4 +1,4 @@
-"""One server for the length of a run: started, asked for its tools, started again if it dies, and stopped."""
+"""One server, for the runs that share it: started, asked for its tools, started again if it dies, and stopped."""
 
 import asyncio
 import logging
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 START_S = 60.0
 MAX_PAGES = 1_000
 MAX_TOOLS = 10_000
-MAX_STARTS = 100  # of one server in one run
+MAX_OLD_LINKS = 100  # of one server, which a worker may keep for months
 MAX_STDERR_LINES = 40  # in an error
 
 # Without a handler, what the SDK logs would reach stderr raw, and it quotes servers.
@@ -157,8 +157,9 @@ class Server:
     def link(self, extra_s: float = 0) -> Link:
         """The connection to use now. An older one stays open for the calls that are still on it."""
         if not self._links or not self._links[-1].is_usable:
-            if len(self._links) == MAX_STARTS:
-                raise Unavailable(f"The MCP server `{self.name}` has been lost {MAX_STARTS} times in this run.")
+            self._links = [link for link in self._links if not link.task.done()]
+            for link in self._links[:-MAX_OLD_LINKS]:
+                link.close()
             self._links.append(Link(self, START_S + extra_s))
         return self._links[-1]
 

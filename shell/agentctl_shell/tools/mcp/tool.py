@@ -122,12 +122,16 @@ class McpTool(Tool):
                     return ToolResult(
                         f"The call was not made. The {server} can't be reached: {root_cause(error)}", "error"
                     )
-                return ToolResult(f"The {server} was lost during the call.", "unknown")
+                return self._unanswered(f"The {server} was lost during a call.")
             case InputRequiredRoundsExceededError():
                 return ToolResult(f"The {server} kept asking questions, so the call was given up.", "error")
-            case ValueError():  # The SDK's validation raises this.
-                return ToolResult(f"The answer of the {server} can't be read.", "unknown")
-        raise error
+        return self._unanswered(f"An answer of the {server} can't be read ({type(error).__name__}).")
+
+    def _unanswered(self, why: str) -> ToolResult:
+        """The core words an unknown outcome itself, so its cause goes in a notice."""
+        self._server.tell_once(why)
+        # To read a resource changes nothing, so nobody need decide whether it happened.
+        return ToolResult(why, "error" if self._tool is RESOURCES and self.spec.effect == "write" else "unknown")
 
 
 def _pages_to_open(error: MCPError) -> str:

@@ -77,6 +77,24 @@ def test_runs_that_share_an_expired_token_refresh_it_once(issuer, account, run):
     assert (issuer.refreshes, issuer.sign_ins) == (1, 1)
 
 
+def test_every_run_on_a_shared_server_masks_its_tokens(model, user, issuer, account):
+    asyncio.run(account().sign_in())
+    agent = Agent(mcp_servers={"vault": {"url": issuer.url}}, workspace=user.workspace, allow=["*"])
+    respond = model.respond
+
+    def expire_and_respond(request):
+        if len(model.requests) == 3:  # The second run refreshes the token, and the third only inherits it.
+            issuer.access.clear()
+        return respond(request)
+
+    async def main():
+        ended = [each async for each in agent.batch([1, 2, 3], "{{item}}", jobs=1)]
+        return [completions((await agent.session(each.session)).events) for each in ended]
+
+    model.respond = expire_and_respond
+    assert asyncio.run(main()) == [SIGNED_IN] * 3 and issuer.refreshes == 1
+
+
 def test_a_run_whose_token_is_gone_for_good_names_the_command(issuer, account, run):
     asyncio.run(account().sign_in())
     issuer.access.clear()

@@ -13,6 +13,8 @@ from contextlib import contextmanager, suppress
 import pytest
 
 from agentctl import Agent, AgentctlError
+from agentctl_shell.config import load_options
+from agentctl_shell.redaction import Redactor
 from agentctl_shell.tools.mcp import connection
 from support.model import Rejection, say, tool_results, use
 from support.programs import completions, in_a_loop, start_python
@@ -88,10 +90,30 @@ def test_every_kind_of_result(model, user, agent, shop):
     assert sum(each["function"]["name"].startswith("mcp__shop__") for each in model.requests[0]["tools"]) == 12
 
 
-def test_a_server_that_dies_in_a_call_leaves_it_unknown_and_is_started_again(model, agent):
+def test_a_server_that_dies_in_a_call_leaves_it_unknown_and_is_started_again(model, agent, caplog):
     model.will(calls(die={}), calls(add={"a": 1, "b": 2}), say("done"))
     died, added = completions(agent(shop=STDIO).run_sync("go").events)
     assert (died[0], added) == ("unknown", ("ok", "3"))
+    assert "The MCP server `shop` was lost during a call." in caplog.text
+
+
+@in_a_loop
+async def test_a_server_is_tried_again_however_often_it_was_lost(user, monkeypatch):
+    async def connect(link):
+        link.client = object()
+        link._settled.set()
+        await asyncio.Future()
+
+    monkeypatch.setattr(connection.Link, "_connect", connect)
+    options = load_options({"mcp_servers": {"shop": STDIO}}, env=user.env, cwd=user.workspace, notify=print)
+    server, links = connection.Server("shop", options, user.env, Redactor(), print), []
+    for _ in range(connection.MAX_OLD_LINKS + 2):
+        links.append(server.link())
+        await links[-1].ready()
+        links[-1].is_usable = False
+    await links[0].task
+    assert not any(link.task.done() for link in links[1:])
+    await server.close()
 
 
 def test_a_servers_own_error_is_no_lost_connection(model, agent):
@@ -114,6 +136,18 @@ def test_a_server_that_breaks_the_rules_costs_only_its_own_tools(model, agent, c
     assert [outcome for outcome, _ in results] == ["ok", "unknown", "timeout", "ok", "ok"]
     offered = {each["function"]["name"] for each in model.requests[0]["tools"]}
     assert "mcp__bad__listy" not in offered and "The MCP server `bad` describes `listy`" in caplog.text
+    assert "An answer of the MCP server `bad` can't be read" in caplog.text
+
+
+def test_any_fault_in_a_call_leaves_it_unknown_but_a_resource_needs_no_decision(model, agent, monkeypatch):
+    async def fail(*arguments, **named):
+        raise RuntimeError
+
+    monkeypatch.setattr(connection.Client, "call_tool", fail)
+    monkeypatch.setattr(connection.Client, "list_resources", fail)
+    model.will(calls(pid={}, resources={}), say("done"))
+    called, listed = completions(agent(shop=STDIO).run_sync("go").events)
+    assert (called[0], listed[0]) == ("unknown", "error") and "MCP server `shop`" in listed[1]
 
 
 def test_resources_are_listed_and_read_and_a_link_is_followed(model, agent, monkeypatch):
