@@ -3,11 +3,14 @@
 import base64
 import io
 import logging
+import re
 from collections.abc import Callable
 
 from agentctl_core.messages import Image
 from agentctl_core.util.json import well_formed
 from agentctl_shell.errors import UsageError
+from agentctl_shell.redaction import Redactor
+from agentctl_shell.redaction.patterns import MASK, MIN_LENGTH
 
 SIGNATURE = b"%PDF-"
 MAX_BYTES = 20_000_000  # Every provider that takes PDFs takes this much.
@@ -57,3 +60,17 @@ def as_text(pages: list[str]) -> str:
 def as_attachment(data: bytes, name: str, pages: list[str] | None) -> Image:
     text = as_text(pages) if pages and any(map(str.strip, pages)) else ""
     return Image("application/pdf", base64.b64encode(data).decode(), well_formed(name), text, len(pages or ()))
+
+
+def redacted_text(attached: Image, redactor: Redactor) -> str | None:
+    """What to send in place of a PDF that holds a key, since its bytes can't be masked. None if it is clean."""
+    text, data = redactor.text(attached.text), base64.b64decode(attached.data)
+    keys = [key for key in redactor.secrets if len(key) >= MIN_LENGTH]  # A shorter one could be found by chance.
+    for key in keys:  # A page breaks a long word wherever its line is full.
+        text = re.sub(r"\s*".join(map(re.escape, "".join(key.split()))), MASK, text)
+    if text == attached.text and not any(key.encode(errors="replace") in data for key in keys):
+        return None
+    if not text:
+        remedy = "Save a copy without it" + ("." if attached.pages else f", or to send its text: {INSTALL}")
+        raise UsageError(f"{attached.name} holds a key, which would reach the provider. {remedy}")
+    return text

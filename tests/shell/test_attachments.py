@@ -7,11 +7,13 @@ from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
 
 from agentctl_shell import images, pdf
 from agentctl_shell.errors import UsageError
+from agentctl_shell.redaction import Redactor
+from agentctl_shell.sessions.request import UserMessage
 from support.file_tools import KEY, Files
 from support.programs import PNG
 
 
-def document(*texts, password=None):
+def document(*texts, password=None, title=""):
     def table(**entries):
         return DictionaryObject({NameObject(f"/{name}"): value for name, value in entries.items()})
 
@@ -22,6 +24,7 @@ def document(*texts, password=None):
         stream.set_data(f"BT /F 12 Tf 10 100 Td ({text}) Tj ET".encode())
         page[NameObject("/Resources")] = table(Font=table(F=font))
         page.replace_contents(stream)
+    writer.add_metadata({"/Title": title})
     if password:
         writer.encrypt(password)
     writer.write(saved)
@@ -62,6 +65,33 @@ def test_a_bad_file_is_refused_with_its_cause(files, monkeypatch, data, word):
         images.load_file(files.put("a", data))
     result = files("read", path="a")
     assert result.is_error and word.split("|")[0] in result.output
+
+
+PLAIN_KEY = "madeup0123456789abcdef"
+
+
+def prompt_with(path):
+    return UserMessage("Read.").with_files([path]).prompt(Redactor([PLAIN_KEY]))
+
+
+@pytest.mark.parametrize(
+    ("data", "text"),
+    [
+        (document(f"Use {PLAIN_KEY[:9]}) Tj 0 -14 Td ({PLAIN_KEY[9:]} now"), "Use [redacted] now"),
+        (document("Tides", title=PLAIN_KEY), "Tides"),
+    ],
+    ids=["across two lines", "on no page"],
+)
+def test_a_pdf_with_a_key_anywhere_goes_as_text(files, data, text):
+    prompt = prompt_with(files.put("a.pdf", data))
+    assert not prompt.images and f"[Page 1]\n{text}\n" in prompt.text
+
+
+def test_a_pdf_with_a_key_and_no_text_to_send_is_refused(files, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pypdf", None)
+    assert prompt_with(files.put("a.pdf", document("Tides"))).images
+    with pytest.raises(UsageError, match=r"holds a key.*agentctl\[pdf\]"):
+        prompt_with(files.put("a.pdf", document(PLAIN_KEY)))
 
 
 def test_what_a_user_can_attach(files, monkeypatch):

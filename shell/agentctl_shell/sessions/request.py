@@ -92,9 +92,13 @@ class UserMessage:
 
     def redacted(self, redactor: Redactor) -> "UserMessage":
         """A key can't be taken out of a PDF's bytes, so one that holds a key goes as text."""
-        leaking = [each for each in self.images if redactor.text(each.text) != each.text]
-        text = "\n\n".join((self.text, *(file_section(each.name, each.text) for each in leaking)))
-        images = tuple(each for each in self.images if each not in leaking)
+        text, images = self.text, self.images
+        for each in (each for each in self.images if each.media_type == "application/pdf"):
+            from agentctl_shell.pdf import redacted_text
+
+            if (clean := redacted_text(each, redactor)) is not None:
+                text += f"\n\n{file_section(each.name, clean)}"
+                images = tuple(other for other in images if other is not each)
         return UserMessage(redactor.text(well_formed(text)), redactor.text(well_formed(self.context)), images)
 
     def prompt(self, redactor: Redactor) -> Prompt:
