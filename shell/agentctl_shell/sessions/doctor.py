@@ -15,6 +15,7 @@ from agentctl_shell.config import Options, load_options
 from agentctl_shell.errors import AgentctlError, Unavailable
 from agentctl_shell.http.errors import shown_url
 from agentctl_shell.models import providers
+from agentctl_shell.models.builtin import built_in, check_built_in
 from agentctl_shell.models.client import NoModelList
 from agentctl_shell.ports import Environment
 from agentctl_shell.sessions.discovery import offered_tools
@@ -26,7 +27,7 @@ from agentctl_shell.telemetry import variables as telemetry
 # Each extra, and a module that it brings.
 EXTRAS = {
     "local": "gguf", "mcp": "mcp", "otel": "opentelemetry.sdk", "redis": "redis", "s3": "obstore",
-    "temporal": "temporalio", "a2a": "a2a", "acp": "acp",
+    "temporal": "temporalio", "a2a": "a2a", "acp": "acp", "pdf": "pypdf", "memory": "onnxruntime",
 }  # fmt: skip
 
 
@@ -61,9 +62,16 @@ async def _live_checks(environment: Environment, options: Options, given: Mappin
     ]
 
 
+def _is_built_in(model: str, options: Options) -> bool:
+    return bool(built_in(model)) and model.partition("/")[0] not in options.providers
+
+
 async def _model(environment: Environment, options: Options) -> list[Diagnosis]:
     try:
         model = options.model or providers.default_model(environment.env)
+        if _is_built_in(model, options):
+            check_built_in(model)
+            return [Diagnosis("key", "pass", f"{model} needs no key and no provider")]
         endpoint = providers.resolve(model, base_url=options.base_url, providers=options.providers, env=environment.env)
     except AgentctlError as error:
         unchecked = Diagnosis("provider", "inconclusive", "not tried", "Mend the model's name or its key first.")
@@ -94,7 +102,10 @@ def _fallback(environment: Environment, options: Options) -> list[Diagnosis]:
             model.partition("/")[0] == (options.model or providers.default_model(environment.env)).partition("/")[0]
         )
         base_url = options.base_url if is_same else None
-        providers.resolve(model, base_url=base_url, providers=options.providers, env=environment.env)
+        if _is_built_in(model, options):
+            check_built_in(model)
+        else:
+            providers.resolve(model, base_url=base_url, providers=options.providers, env=environment.env)
     except AgentctlError as error:
         return [Diagnosis("fallback", "fail", str(error), "Mend it, or take fallback_model out of the config.")]
     return [Diagnosis("fallback", "pass", f"{model} is set up")]

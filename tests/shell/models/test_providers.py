@@ -6,6 +6,7 @@ from agentctl_core.wire.endpoint import Endpoint
 from agentctl_shell.errors import UsageError
 from agentctl_shell.models.presets import PRESETS
 from agentctl_shell.models.providers import default_model, key_command, resolve, secrets
+from agentctl_shell.sessions.doctor import diagnose
 
 GATEWAY = {
     "dialect": "anthropic",
@@ -129,3 +130,16 @@ def test_a_gateway_that_is_named_like_a_cloud_stays_as_configured():
         Endpoint("openai-chat", "http://a.test/v1"),
         (),
     )
+
+
+def test_doctor_checks_a_scripts_file_and_asks_for_no_key(user, monkeypatch):
+    for name, value in user.env.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.chdir(user.workspace)
+
+    def failed(reply):
+        model = f"script/{user.write('s.jsonl', reply)}"
+        return {each.check for each in diagnose({"model": model, "fallback_model": model}) if each.status == "fail"}
+
+    assert failed('{"text": "Hi"}') == set()
+    assert failed("Hi") == {"key", "fallback"}
