@@ -13,7 +13,8 @@ READ = use(("read", {"path": "note.txt"}))
 
 def test_a_log_gets_plain_lines_without_rich(user, model):
     model.will(use(("bash", {"command": "true\n#\x1b[1m"})), say("Done."))
-    user.env["PYTHONPROFILEIMPORTTIME"] = "1"
+    user.write("sitecustomize.py", "import sys\nsys.modules['click'] = None\n")  # Beside click, httpx loads rich.
+    user.env |= {"PYTHONPROFILEIMPORTTIME": "1", "PYTHONPATH": str(user.folder)}
     ran = user("run", "go", "--id", "s", "--allow", "*")
     lines = [line for line in ran.err.splitlines() if not line.startswith("import time:")]
     assert [re.sub(r"^\d\d:\d\d:\d\d | in [\d.]+m?s", "", line) for line in lines] == [
