@@ -47,12 +47,19 @@ def test_replay_answers_whether_a_policy_would_have_changed_the_run(user):
     assert not user.state.exists()
 
 
-def test_nothing_rewrites_the_frozen_files():
-    content = b"".join(path.read_bytes() for path in sorted(FROZEN.iterdir()))
-    assert hashlib.sha256(content).hexdigest() == "c08546a9a5858ecd57eed8beaebbc2b94aabd6012ec0bad431da53296cc8ad29"
+@pytest.mark.parametrize(
+    ("folder", "digest"),
+    [
+        ("format-1", "c08546a9a5858ecd57eed8beaebbc2b94aabd6012ec0bad431da53296cc8ad29"),
+        ("format-2", "68f9da65c693cbc7341a8ba960aedc43823b6dbd65590f8e9a591887ae8aeda8"),
+    ],
+)
+def test_nothing_rewrites_the_frozen_files(folder, digest):
+    content = b"".join(path.read_bytes() for path in sorted((FIXTURES / folder).iterdir()))
+    assert hashlib.sha256(content).hexdigest() == digest
 
 
-@pytest.mark.parametrize("path", sorted(FROZEN.glob("*.events")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", sorted(FIXTURES.glob("format-*/*.events")), ids=lambda path: path.stem)
 def test_a_frozen_recording_gives_every_field_that_it_gave(user, path):
     then = [json.loads(line) for line in path.read_text().splitlines()]
     ran = user("replay", "--json", path.with_suffix(".jsonl"))
