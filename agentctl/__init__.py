@@ -1,4 +1,7 @@
-"""Run LLM agents that survive kills and replay exactly."""
+"""Run LLM agents that survive kills and replay exactly.
+
+This package holds the front ends, which may import the shell and the core. Read `api.agent` first.
+"""
 
 # The command starts through this file, so it imports nothing, not even typing, until a name is asked for.
 TYPE_CHECKING = False

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, Unpack, cast, 
 
 from attrs import evolve
 
-from agentctl.api.blocking import run_blocking
 from agentctl.api.events import Event, Output, Result, call_back, check_callbacks, collect, notify
 from agentctl.api.keywords import Images, check_run_keywords, load_images, read_keywords
 from agentctl.api.options import AgentOptions, AnswerOptions, ApproveOptions, DenyOptions, FilePath, RunOptions
 from agentctl.api.session import Session, read_session, read_sessions
 from agentctl.api.stream import RunTask, Stream
+from agentctl.api.sync import run_blocking
 from agentctl_core.inputs import CancelCause
 from agentctl_core.util.json import loads
 from agentctl_shell.config import validators

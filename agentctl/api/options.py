@@ -38,12 +38,12 @@ class LiveOptions(ReplayOptions, total=False):
     """And those that it takes with `live=True`."""
 
     model: str | Script | None
+    base_url: str | None
     system: str | None
     note: Sequence[str]
     effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None
     temperature: float | None
     max_output_tokens: int | None
-    base_url: str | None
 
 
 class AgentOptions(LiveOptions, total=False):

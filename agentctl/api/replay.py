@@ -6,10 +6,10 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal, Unpack, overload
 
-from agentctl.api.blocking import run_blocking
 from agentctl.api.events import Event, as_event, notify
 from agentctl.api.keywords import without_script
 from agentctl.api.options import FilePath, LiveOptions, ReplayOptions
+from agentctl.api.sync import run_blocking
 from agentctl.evals.report import DIVERGED, Report
 from agentctl.views.report.divergence import describe
 from agentctl_core import policy

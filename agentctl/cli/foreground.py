@@ -31,7 +31,7 @@ from agentctl_shell.sessions.request import RunRequest
 from agentctl_shell.sessions.service import Sessions
 
 if TYPE_CHECKING:
-    from agentctl.terminal.steering import Steering
+    from agentctl.terminal.steers import Steering
 
 SIGNALS: dict[signal.Signals, CancelCause] = {
     signal.SIGINT: "sigint",

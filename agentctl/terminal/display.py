@@ -21,7 +21,7 @@ from agentctl_shell.ports import Decision, Listener, Reviewer
 
 if TYPE_CHECKING:
     from agentctl.terminal.screen import Screen, Write
-    from agentctl.terminal.steering import Steering
+    from agentctl.terminal.steers import Steering
 
 
 STALLED_STDERR_S = 2  # how long a finished run waits for a reader of mere progress

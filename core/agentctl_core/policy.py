@@ -35,7 +35,7 @@ CURRENT = Policy(
         *("PYTHONUNBUFFERED", "PYTHONDONTWRITEBYTECODE", "PYTHONHASHSEED", "RUST_BACKTRACE"),
     ),
     loose_types=("null", "boolean", "integer", "number", "array", "object"),
-    doubtful_outcomes=("timeout",),
+    doubtful_outcomes=("timeout", "cancelled"),
     answer_retries=2,
     longest_cycle=3,
     kept_share=0.05,

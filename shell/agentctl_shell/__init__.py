@@ -1,1 +1,4 @@
-"""Internal: the imperative shell, which carries out what the core decides."""
+"""The imperative shell, which carries out what the core decides. All of it is internal.
+
+It may import the core, and no front end. Read `runtime.runner` first, then `sessions.service`.
+"""

@@ -137,7 +137,7 @@ class Conversation:
 
     async def _run_once(self, message: str | None) -> bool:
         """Returns whether a steer still waits."""
-        from agentctl.terminal.steering import Steering
+        from agentctl.terminal.steers import Steering
 
         async def steer(line: str) -> None:
             try:

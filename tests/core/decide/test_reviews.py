@@ -103,8 +103,9 @@ def test_a_users_own_tool_may_be_called_ask_user():
     assert Scenario(tools=(ToolSpec("ask_user", "", ANY),)).use(("a", "ask_user")).running == ["a"]
 
 
-def test_a_write_that_timed_out_is_not_repeated_without_a_decision():
-    run = Scenario().round("a", "bash", outcome="timeout", n=1).round("b", "bash", n=2).use(("c", "bash", {"n": 1}))
+@pytest.mark.parametrize("outcome", ["timeout", "cancelled"])
+def test_a_write_that_was_cut_off_is_not_repeated_without_a_decision(outcome):
+    run = Scenario().round("a", "bash", outcome=outcome, n=1).round("b", "bash", n=2).use(("c", "bash", {"n": 1}))
     assert run.end["waiting"][0]["reason"] == "unknown_outcome"
 
 

@@ -1,1 +1,4 @@
-"""Sessions in Redis, for several machines. Needs the `redis` extra."""
+"""Sessions in Redis, for several machines. It needs the `redis` extra.
+
+It may import the rest of `stores` and all below that. Read `store` first.
+"""
