@@ -33,7 +33,7 @@ def test_a_line_over_the_limit_is_not_parsed(tmp_path, monkeypatch, encoding):
 
 
 def test_a_file_with_a_damaged_header_is_wrong_input(tmp_path):
-    (tmp_path / "f").write_text(header().replace(":1,", ':"1",'))
+    (tmp_path / "f").write_text(header().replace(":2,", ':"2",'))
     with pytest.raises(UsageError, match="line 1"):
         read(tmp_path / "f")
 
