@@ -121,7 +121,7 @@ def _header(file: IO[str], fields: Collection[str]) -> tuple[str, int, list[str]
             for line, cells in islice(_records(file, delimiter), MAX_TITLE_ROWS):
                 named = len(wanted.intersection(map(loosely, cells)))
                 filled = sum(map(bool, cells))
-                found.append(((named, min(filled, 2) if named else filled, -line), (delimiter, line, cells)))
+                found.append(((named, min(filled, 2), -line), (delimiter, line, cells)))
         except _Unreadable as error:
             fault = fault or error
     if fault and not any(rank[0] or rank[1] > 1 for rank, _ in found):
@@ -140,6 +140,9 @@ def _rows(file: IO[str], fields: Collection[str]) -> Iterator[tuple[int, Any]]:
         raise _Unreadable(header_line, f"two columns are named {quoted(twice)}. Rename one.")
     width = max((at + 1 for at, name in enumerate(header) if name), default=0)
     for line, cells in _records(file, delimiter):
+        if line < header_line and not fields:  # With no column to look for, the first row might pass for the header.
+            remedy = "Remove what stands above the header, or name a column in the template."
+            raise _Unreadable(line, f"this may be a title or the header. {remedy}")
         if line <= header_line or (cells == header and width > 1):  # Files that were joined repeat their header.
             continue
         if len(cells) < width or any(cells[max(width, len(header)) :]):
