@@ -5,6 +5,7 @@ If the latest session of a step has another digest, the step has changed, and it
 that used its result then differ in their digests too.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, aclosing
 from itertools import count
@@ -80,7 +81,9 @@ class FlowRun:
         for ready in steps:
             step = ready.step
             items = self._filled_in(f"Step `{step.id}`", lambda: self._items(ready, schemas))  # noqa: B023 (called at once)
-            ended = await self._run(ready, [await self._placed(step, item) for item in items if item])
+            due = [item for item in items if item]
+            due = due if step.each is None else await self._renumbered(step, due, len(items))
+            ended = await self._run(ready, [await self._placed(step, item) for item in due])
             if unfinished := tuple(each for each in ended if each.status != "completed"):
                 return FlowResult(self._id, unfinished[0].status, unfinished[0].exit_code, over, None, unfinished)
             if self._cause:
@@ -126,15 +129,41 @@ class FlowRun:
         options = labelled(ready.options | until, {FLOW_LABEL: self._id, DIGEST_LABEL: digest})
         return Item(values.get(ITEM), session, prompt, options)
 
-    async def _placed(self, step: Step, item: Item) -> Item:
-        """The item in its latest session, or in a new one if it has changed since."""
-        assert item.options
-        names = (item.session if version == 1 else f"{item.session}.v{version}" for version in count(1))
-        latest, state = item.session, State()
+    async def _renumbered(self, step: Step, items: list[Item], length: int) -> list[Item]:
+        """An item that has moved in its list keeps the number under which it ran, or it would run twice."""
+        stem = f"{self._id}.{step.id}."
+        found = (
+            each["session"].removeprefix(stem)
+            for each in await self._sessions.summaries()
+            if each["session"].startswith(stem)
+        )
+        numbers = sorted(int(each) for each in found if each.isdecimal())
+        ran = {f"{stem}{n}": _digest_of((await self._versions(f"{stem}{n}"))[1]) for n in numbers}
+        kept = {item.session: item.session for item in items if ran.get(item.session) == _digest_for(item)}
+        spare = defaultdict[str | None, list[str]](list)
+        for session in (each for each in reversed(ran) if each not in kept):
+            spare[ran[session]].append(session)
+        for item in items:
+            if item.session not in kept and spare[_digest_for(item)]:
+                kept[item.session] = spare[_digest_for(item)].pop()
+        taken, unused = set(kept.values()), (f"{stem}{n}" for n in count(max([length, *numbers]) + 1))
+        return [
+            evolve(item, session=kept.get(item.session) or (next(unused) if item.session in taken else item.session))
+            for item in items
+        ]
+
+    async def _versions(self, session: str) -> tuple[str, State, str]:
+        """The name and state of its latest version, and the name that the next would get."""
+        names = (session if version == 1 else f"{session}.v{version}" for version in count(1))
+        latest, state = session, State()
         while (found := await self._sessions.state(name := next(names))).seq:
             latest, state = name, found
-        digest = (state.settings.options or {}).get("labels", {}).get(DIGEST_LABEL)
-        if digest and f"{DIGEST_LABEL}={digest}" not in item.options["label"]:
+        return latest, state, name
+
+    async def _placed(self, step: Step, item: Item) -> Item:
+        """The item in its latest session, or in a new one if it has changed since."""
+        latest, state, name = await self._versions(item.session)
+        if (digest := _digest_of(state)) and digest != _digest_for(item):
             await self._retire(latest, state)
             self._sessions.environment.notify(f"{latest} has changed, or what it used has. It runs anew as {name}.")
             return evolve(item, session=name)
@@ -172,6 +201,16 @@ class FlowRun:
                     "Keep it in a file, and pass on the file's name."
                 )
         return {"text": text, "output": ended.output, "status": ended.status}
+
+
+def _digest_of(state: State) -> str | None:
+    digest: str | None = (state.settings.options or {}).get("labels", {}).get(DIGEST_LABEL)
+    return digest
+
+
+def _digest_for(item: Item) -> str:
+    labels: list[str] = (item.options or {})["label"]
+    return dict(each.split("=", 1) for each in labels)[DIGEST_LABEL]
 
 
 def _passes_on(flow: Flow, step: Step) -> bool:

@@ -49,6 +49,13 @@ def test_typed_output_branches_and_fans_out(flow, model):
     assert (result.steps["part"]["status"], len(model.requests)) == (["completed", "skipped", "completed"], 3)
 
 
+def test_an_item_that_has_moved_in_its_list_does_not_run_again(flow, user):
+    step = sh("s", "echo {{item}} | tee -a log", each="{{list}}")
+    for items, log in (("ab", "ab"), ("xab", "abx"), ("xab", "abx"), ("bbxa", "abxb"), ("ab", "abxb")):
+        assert flow(step, vars={"list": [*items]}, allow=["bash"]).output == [*items]
+        assert user.read("log").split() == [*log]
+
+
 def test_a_tool_step_needs_no_model_and_keeps_the_rules(flow, agent, user, model):
     steps = sh("a", "echo a >> log"), sh("b", "echo b >> log; echo '[1, 2]'", output_schema={"type": "array"})
     paused = flow(*steps, allow=["bash(echo a *)"], ask=["bash(echo b*)"])
