@@ -54,7 +54,7 @@ def _script(user, model, kind, size):
 
     def respond(request):
         model.requests.clear()
-        is_summary = "<transcript>" in str(request["messages"][-1]["content"])
+        is_summary = "Summarise this" in str(request["messages"][-1]["content"])
         return say("Summary.") if is_summary else next(replies, None) or say("Done.")
 
     model.respond = respond

@@ -10,7 +10,7 @@ from support.user import ROOT
 
 HERE, HOME = Path(__file__).parent, ROOT / ".services/bench"
 WORK = ("deltas-5", "deltas-20000", "input-256", "turns-200")
-ROUNDS = 7
+ROUNDS = 5
 
 
 def _floor():
@@ -20,6 +20,15 @@ def _floor():
         subprocess.run([sys.executable, "-m", "venv", HOME / "floor"], check=True)
     subprocess.run([python, "-m", "pip", "install", "-q", "httpx"], check=True)
     return [python, "-P", HERE / "floor.py"]
+
+
+def _installed():
+    """As `pip install .` leaves it, for the same reason."""
+    python = HOME / "bare/bin/python"
+    if not python.exists():
+        subprocess.run([sys.executable, "-m", "venv", HOME / "bare"], check=True)
+    subprocess.run([python, "-m", "pip", "install", "-q", ROOT], check=True)
+    return [HOME / "bare/bin/agentctl", *agentctl()[1:]]
 
 
 def _peer():
@@ -33,10 +42,11 @@ def _peer():
 
 def main():
     others, samples = {"floor": _floor(), "AI SDK": _peer()}, {}
+    ours = _installed()
     for work in WORK * ROUNDS:
         for who in (*others, "agentctl"):
             with bench_user() as (user, model):
-                command = [*others[who], model.url, "m"] if who in others else agentctl()
+                command = [*others[who], model.url, "m"] if who in others else ours
                 samples.setdefault((work, who), []).append(do_work(user, model, work, command))
     for (work, who), found in samples.items():
         best, ratio = min(found), min(found).seconds / min(samples[work, "floor"]).seconds

@@ -63,7 +63,7 @@ def reply(session: str, message: Json, waiting: Mapping[str, str], receipt: str)
         answer, pictures = prompt(message)
         if pictures:
             raise UnsupportedPart("An answer is text or data. Send it without the image.")
-        return DecideRequest(session, True, questions[:1], reason=answer, by=receipt)  # The model gets only the answer.
+        return DecideRequest(session, True, questions[:1], answer=answer, by=receipt)  # The model gets only the answer.
     request = decision(session, message)
     if questions and request.approved:
         calls = request.call_ids or [
