@@ -6,7 +6,6 @@ from pathlib import Path
 from agentctl_core.effects import Execute
 from agentctl_core.inputs import Finding, Preparation
 from agentctl_core.messages import ToolResult
-from agentctl_core.permissions.harmless import leading_folder
 from agentctl_core.settings import ToolSpec
 from agentctl_core.util.json import Json
 from agentctl_shell.ports import CallContext, Tool
@@ -47,6 +46,7 @@ class BashTool(SupervisedTool):
         return os.path.realpath(self._launch.workspace / folder)
 
     async def run(self, call: Execute, context: CallContext) -> ToolResult:
+        from agentctl_core.permissions.harmless import leading_folder
         from agentctl_shell.process import supervised_call
 
         if call.path and self._resolve(leading_folder(call.input["command"]) or "") != call.path:

@@ -11,16 +11,16 @@ from typing import Literal
 
 MAX_CANDIDATES = 8  # The places in one reply at which a call in JSON is looked for.
 
+# The patterns are compiled on use: they take milliseconds, and most answers end in a way that needs none.
 _TAGS = r"tool_calls?|tool_use|tool_code|function_calls?|function|invoke"
-_CLOSING_TAG = re.compile(rf"</(?:[^\s<>]*[:｜|])?({_TAGS})>\Z")
+_CLOSING_TAG = rf"</(?:[^\s<>]*[:｜|])?({_TAGS})>\Z"
 # A marker that opens a call, followed by what begins the call itself. Many notations have no closing one.
-_OPENING = re.compile(
-    rf"(?:<(?:{_TAGS})>|<function=[\w.-]+>|\[TOOL_(?:CALLS?|REQUEST)\]|<[|｜](?:tool[_▁]calls?\w*(?:▁begin)?|python_tag)[|｜]?>"
+_OPENING = (
+    rf"(?m)(?:<(?:{_TAGS})>|<function=[\w.-]+>|\[TOOL_(?:CALLS?|REQUEST)\]|<[|｜](?:tool[_▁]calls?\w*(?:▁begin)?|python_tag)[|｜]?>"
     r"|\bfunctools(?=\[)|\bto=functions\.[\w.-]+(?: ?(?:<\|\w+\|>|json)){0,4}|^```tool_(?:code|call)\w*|^Action Input:)"
-    r"\s*(?:[{\[<]|[\w.:-]{1,80}(?:\(|\s*[{\[<]))",
-    re.MULTILINE,
+    r"\s*(?:[{\[<]|[\w.:-]{1,80}(?:\(|\s*[{\[<]))"
 )
-_JSON_START = re.compile(r'(?:\[\s*)?\{\s*"(?:name|tool|tool_name|function|type|id|tool_calls?|action|arguments)"')
+_JSON_START = r'(?:\[\s*)?\{\s*"(?:name|tool|tool_name|function|type|id|tool_calls?|action|arguments)"'
 _NAME_KEYS = ("name", "tool", "tool_name", "function", "action")
 _ARGUMENT_KEYS = {"arguments", "parameters", "input", "args", "action_input", "tool_input"}
 
@@ -34,15 +34,15 @@ def fault(text: str, tools: Collection[str]) -> Literal["no_answer", "call_in_te
 
 
 def _ends_in_tags(text: str) -> bool:
-    if closing := _CLOSING_TAG.search(text[-80:]):
+    if text.endswith(">") and (closing := re.search(_CLOSING_TAG, text[-80:])):
         return text.count(closing[1]) > 1
-    return text.endswith(("}", "]", ">", ")")) and not text.endswith(".)") and bool(_OPENING.search(text))
+    return text.endswith(("}", "]", ">", ")")) and not text.endswith(".)") and bool(re.search(_OPENING, text))
 
 
 def _ends_in_json(text: str, names: set[str]) -> bool:
     if not text.endswith(("}", "]")):
         return False
-    starts = [found.start() for found in _JSON_START.finditer(text)]
+    starts = [found.start() for found in re.finditer(_JSON_START, text)]
     for start in {*islice(starts, MAX_CANDIDATES), *starts[-MAX_CANDIDATES:]}:
         try:
             if _is_call(json.loads(text[start:], strict=False), names):
