@@ -123,6 +123,10 @@ def test_typing_steers_the_next_turn_and_a_question_waits_for_the_line(user, mod
         go.set()
         terminal.see("A question waits")
         terminal.type("y\r")
+        # A run looks for steers ten times a second, which a test can outrun and a person can't.
+        terminal.until(
+            lambda: any(b"use tabs today" in each.read_bytes() for each in user.state.rglob("journal.jsonl"))
+        )
         terminal.answer("rather a folder\r")
         terminal.see("Fine.")
         send(terminal, "\x04")
