@@ -6,8 +6,8 @@ request means for the session as it is stored. Those decisions are here, as func
 front end makes them alike. The shell holds the session's lease while it asks, so the answers stay true.
 """
 
+import posixpath
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import PurePosixPath
 from typing import Literal
 
 from attrs import frozen
@@ -199,8 +199,9 @@ def work_to_find(state: State, letters: Iterable[Letter], workspace: str) -> Map
     is_approved = any(call.approved and not call.result for call in calls)
     if workspace == old or not (is_approved or any(isinstance(each, Decide) and each.approved for each in letters)):
         return {}
-    changed = {PurePosixPath(path): before for path, (before, after) in state.written.items() if before != after}
-    return {str(path.relative_to(old)): before for path, before in changed.items() if path.is_relative_to(old)}
+    inside = posixpath.join(old, "")
+    changed = {path: before for path, (before, after) in state.written.items() if before != after}
+    return {path.removeprefix(inside): before for path, before in changed.items() if old and path.startswith(inside)}
 
 
 def provider_wait_s(finished: Json, waits: int, left_s: float) -> float:
