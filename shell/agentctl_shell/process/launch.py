@@ -1,10 +1,10 @@
 """Where and how a session's processes start."""
 
+import os
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
-
-from attrs import frozen
 
 from agentctl_shell.redaction import Redactor
 
@@ -26,15 +26,20 @@ _NO_PROMPTS = {
 }
 
 
-@frozen
 class Launch:
-    workspace: Path
-    env: Mapping[str, str]  # already free of keys
-    redactor: Redactor
-    sandbox: "Sandbox | None" = None
+    def __init__(
+        self, workspace: Path, env: Mapping[str, str], redactor: Redactor, sandbox: "Sandbox | None" = None
+    ) -> None:
+        self.workspace, self.redactor, self.sandbox = workspace, redactor, sandbox
+        self.env = env  # It is already free of keys.
 
-    def variables(self) -> dict[str, str]:
+    @cached_property
+    def variables(self) -> dict[bytes, bytes]:
         """The environment of a tool's command, in which no program waits for an editor, a pager or a prompt."""
         variables = {**_NO_PROMPTS, **self.env, **_UNATTENDED, "PWD": str(self.workspace)}
         variables.pop("CDPATH", None)  # It would take `cd` elsewhere than the rules saw.
-        return variables
+        return encoded(variables)
+
+
+def encoded(variables: Mapping[str, str]) -> dict[bytes, bytes]:
+    return {os.fsencode(name): os.fsencode(value) for name, value in variables.items()}

@@ -27,16 +27,19 @@ def create(path: str) -> int:
     return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
 
 
-def write(path: str, data: bytes = b"", *, durable: bool = False) -> None:
+def write(path: str, data: bytes = b"") -> None:
     with open(create(path), "wb") as file:
         file.write(data)
-    if durable:
-        disk.sync(path)
 
 
-def sync_path(folder: str) -> None:
-    """Sync a folder and those above it. Any of them may be new, and a marker is lost with the folder that holds it."""
-    disk.sync(folder)
+def read(path: "str | os.PathLike[str]") -> str:
+    with open(path, "rb", buffering=0) as file:
+        return file.read().decode(errors="replace")
+
+
+def sync_above(folder: str) -> None:
+    """Sync the folders above this one. Any of them may be new, and a marker is lost with the folder that holds it."""
+    folder = os.path.realpath(folder)
     device = os.stat(folder).st_dev
     while (parent := os.path.dirname(folder)) != folder:
         if os.stat(parent).st_dev != device or not os.access(parent, os.R_OK | os.W_OK):

@@ -1,13 +1,13 @@
 """Turns what a supervisor left into a result, and its raw output into a redacted copy.
 
 The result is made from the markers and the copy alone, so collecting again gives the same one. The outcome is the
-command's own, whatever becomes of its output.
+command's own, whatever becomes of its output. Most output is short and holds no secret, and is then its own copy.
 """
 
 import os
 import re
 import signal
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -22,6 +22,7 @@ STDERR_TAIL_BYTES = 10_000  # a failed program's stderr, within TAIL_BYTES
 SO_FAR_BYTES = 10_000
 BLOCK_BYTES = 256 * 1024
 
+_COPIES = {markers.segment(stream, 0): f"{stream}.txt" for stream in ("stdout", "stderr")}
 _START_DROPPED = b"[The start of this output was too long to keep.]\n"
 _NOT_KEPT = "[Only the end is shown. The rest could not be stored. Is the disk full?]\n"
 _STYLES = rb"\x1b\[[0-9;]{0,30}[mK]"
@@ -31,16 +32,33 @@ _OVERWRITTEN = rb"(?m)^[^\n]*\r(?=[^\r\n])"
 def collect(folder: Path, redactor: Redactor) -> ToolResult:
     """Call this only under the call's lock."""
     redactor.refresh()
-    outcome, remark = _ending(folder)
-    complaint = _end_of(folder, "stderr", redactor, STDERR_TAIL_BYTES)
-    complaint = "" if outcome == "ok" else complaint
-    text = _end_of(folder, "stdout", redactor, TAIL_BYTES - len(complaint.encode()))
-    with suppress(OSError):
-        (folder / markers.INPUT).unlink()
-    lost = "[Some output could not be stored. Is the disk full?]" if (folder / markers.INCOMPLETE).exists() else ""
-    for part in filter(None, (complaint, lost, remark)):
-        text += part if not text or text.endswith("\n") else f"\n{part}"
-    return ToolResult(text, outcome)
+    return _result(folder, os.listdir(folder), lambda stream, limit: _end_of(folder, stream, redactor, limit))
+
+
+def collect_at_once(folder: Path, redactor: Redactor) -> ToolResult | None:
+    """The same without waiting for the disk, or None if the output is long or needs redacting."""
+    redactor.refresh()
+    names, copies = os.listdir(folder), {}
+    try:
+        for name in names:
+            if name in _COPIES and _COPIES[name] not in names:
+                with open(f"{folder}/{name}", "rb") as file:
+                    data = file.read(TAIL_BYTES + 1)
+                if len(data) > TAIL_BYTES or redactor.spans(data.decode(errors="surrogateescape")):
+                    return None
+                copies[_COPIES[name]] = data
+            elif name.endswith((".raw", ".txt")):
+                return None
+        for raw, copy in _COPIES.items():
+            if copy in copies:  # The supervisor has synced it, and either name will do after a loss of power.
+                os.rename(f"{folder}/{raw}", f"{folder}/{copy}")
+    except OSError:
+        return None
+
+    def end_of(stream: str, limit: int) -> str:
+        return _shown(copies.get(f"{stream}.txt", b""), limit, f"The whole output is in {folder}/{stream}.txt")
+
+    return _result(folder, names, end_of)
 
 
 def so_far(folder: Path, redactor: Redactor) -> str:
@@ -57,9 +75,22 @@ def so_far(folder: Path, redactor: Redactor) -> str:
     return "[Only the end is shown.]\n" * is_cut + shown
 
 
-def _ending(folder: Path) -> tuple[Outcome, str]:
-    ended = folder / markers.ENDED
-    match ended.read_text(errors="replace").split() if ended.exists() else []:
+def _result(folder: Path, names: list[str], end_of: Callable[[str, int], str]) -> ToolResult:
+    outcome, remark = _ending(markers.read(f"{folder}/{markers.ENDED}") if markers.ENDED in names else "")
+    complaint = end_of("stderr", STDERR_TAIL_BYTES)
+    complaint = "" if outcome == "ok" else complaint
+    text = end_of("stdout", TAIL_BYTES - len(complaint.encode()))
+    if markers.INPUT in names:
+        with suppress(OSError):
+            (folder / markers.INPUT).unlink()
+    lost = "[Some output could not be stored. Is the disk full?]" if markers.INCOMPLETE in names else ""
+    for part in filter(None, (complaint, lost, remark)):
+        text += part if not text or text.endswith("\n") else f"\n{part}"
+    return ToolResult(text, outcome)
+
+
+def _ending(marker: str) -> tuple[Outcome, str]:
+    match marker.split():
         case ["exit", "0"]:
             return "ok", ""
         case ["exit", code]:
@@ -139,12 +170,16 @@ def _tail(path: Path, limit: int) -> str:
             data, wanted = file.read(), wanted * 8
             size = file.tell()
     where = "The whole output is" if is_whole else f"The last {size:,} bytes are"
+    return _shown(data, limit, f"{where} in {path}")
+
+
+def _shown(data: bytes, limit: int, where: str) -> str:
     text, is_cut = _last(_as_on_terminal(data), limit)
     if is_cut:
-        return f"[Only the end is shown. {where} in {path}]\n{text}"
+        return f"[Only the end is shown. {where}]\n{text}"
     # A file whose lines end in CR looks the same as progress, so the model must hear of what it doesn't see.
     is_overwritten = b"\r" in data and re.search(rb"[^\r\n]\r++[^\n]", data)
-    return f"[Overwritten text is left out. {where} in {path}]\n{text}" if is_overwritten else text
+    return f"[Overwritten text is left out. {where}]\n{text}" if is_overwritten else text
 
 
 def _as_on_terminal(data: bytes) -> bytes:

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterable
+from functools import cache
 
 _PR_SET_CHILD_SUBREAPER = 36
 
@@ -25,7 +26,7 @@ def adopt_orphans() -> bool:
 
 def _read(path: str) -> bytes:
     try:
-        with open(path, "rb") as file:
+        with open(path, "rb", buffering=0) as file:
             return file.read()
     except OSError:
         return b""
@@ -72,8 +73,12 @@ def outside_group(leader: int, known: Iterable[int] = ()) -> set[int]:
 def birth(pid: int) -> str:
     """What tells this process from any other that has had or will have its pid. Empty where the OS doesn't say."""
     process = _from_proc(pid)
-    boot = _read("/proc/sys/kernel/random/boot_id").decode().strip()
-    return f"{boot}/{process.started}" if process and boot else ""
+    return f"{_boot()}/{process.started}" if process and _boot() else ""
+
+
+@cache
+def _boot() -> str:
+    return _read("/proc/sys/kernel/random/boot_id").decode().strip()
 
 
 def survivors(marker: str, variable: str) -> set[int]:

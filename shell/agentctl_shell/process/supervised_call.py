@@ -19,7 +19,7 @@ from agentctl_core.messages import ToolResult
 from agentctl_shell.disk import make_private
 from agentctl_shell.ports import CallContext
 from agentctl_shell.process import launcher, markers, output, process_tree
-from agentctl_shell.process.launch import Launch
+from agentctl_shell.process.launch import Launch, encoded
 from agentctl_shell.process.supervisor import GRACE_SECONDS, LENGTH_BYTES
 from agentctl_shell.timeouts import awake_timeout
 
@@ -131,7 +131,7 @@ async def _lock(folder: Path, stop: asyncio.Event) -> BinaryIO | None:
     make_private(folder)
     polls_after_stop = 0
     while polls_after_stop < STOP_PATIENCE_SECONDS / LOCK_POLL_SECONDS:
-        lock = os.fdopen(markers.create(str(folder / markers.LOCK)), "wb", buffering=0)
+        lock = os.fdopen(markers.create(f"{folder}/{markers.LOCK}"), "wb", buffering=0)
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             return lock
@@ -140,33 +140,35 @@ async def _lock(folder: Path, stop: asyncio.Event) -> BinaryIO | None:
             if not isinstance(error, BlockingIOError):
                 raise
         if stop.is_set():
-            markers.write(str(folder / markers.STOP))
+            markers.write(f"{folder}/{markers.STOP}")
             polls_after_stop += 1
         await asyncio.sleep(LOCK_POLL_SECONDS)
     return None
 
 
 def _set_out(folder: Path, command: Command) -> None:
-    (folder / markers.STOP).unlink(missing_ok=True)
-    markers.write(str(folder / markers.ENDING), b" " * markers.ENDING_BYTES)
+    with suppress(FileNotFoundError):
+        os.unlink(f"{folder}/{markers.STOP}")
+    markers.write(f"{folder}/{markers.ENDING}", b" " * markers.ENDING_BYTES)
     if command.stdin is not None:
-        markers.write(str(folder / markers.INPUT), command.stdin)
+        markers.write(f"{folder}/{markers.INPUT}", command.stdin)
 
 
 def _job(command: Command, call: Execute, context: CallContext, launch: Launch) -> dict[str, Any]:
     """All that the supervisor needs. It holds the environment, so it goes by socket and never to disk."""
-    env, folder, sandbox = launch.variables() | {KEY_VARIABLE: call.key}, context.folder.resolve(), None
+    env, sandbox = {KEY_VARIABLE: call.key}, None
     if context.traceparent:
         env["TRACEPARENT"] = context.traceparent
     if launch.sandbox:
-        make_private(temporary := folder.parent / TEMPORARY)
+        scratch = context.folder.resolve().parent
+        make_private(temporary := scratch / TEMPORARY)
         env |= launch.sandbox.variables(temporary)
-        sandbox = launch.sandbox.plan(temporary, _servers(folder.parent))
+        sandbox = launch.sandbox.plan(temporary, _servers(scratch))
     return {
-        "folder": os.fsencode(folder),
+        "folder": os.fsencode(context.folder.absolute()),
         "workspace": os.fsencode(launch.workspace.absolute()),
         "argv": [os.fsencode(word) for word in command.argv],
-        "env": {os.fsencode(name): os.fsencode(value) for name, value in env.items()},
+        "env": launch.variables | encoded(env),
         "timeout": command.timeout,
         "has_input": command.stdin is not None,
         "merge_stderr": command.merge_stderr,
@@ -178,7 +180,7 @@ def _job(command: Command, call: Execute, context: CallContext, launch: Launch) 
 def _servers(scratch: Path) -> list[str]:
     """What the STARTED markers of the session's running background commands say."""
     started = (scratch / entry.name / markers.STARTED for entry in scratch.glob(f"{markers.BACKGROUND}/*"))
-    return [each.read_text(errors="replace") for each in started if markers.is_locked(each.parent) and each.exists()]
+    return [markers.read(each) for each in started if markers.is_locked(each.parent) and each.exists()]
 
 
 async def _supervise(supervisor: launcher.Handle, job: dict[str, Any], lock: BinaryIO, stop: asyncio.Event) -> bool:
@@ -222,14 +224,15 @@ async def _first_of(tasks: "tuple[asyncio.Task[Any], ...]", seconds: float) -> N
 
 
 async def _collect(folder: Path, key: str, launch: Launch) -> ToolResult:
-    if not (folder / markers.ENDED).exists():
+    if not os.path.exists(f"{folder}/{markers.ENDED}"):
         await _end_survivors(folder, key)
-    return await asyncio.to_thread(output.collect, folder, launch.redactor)
+    result = output.collect_at_once(folder, launch.redactor)
+    return result or await asyncio.to_thread(output.collect, folder, launch.redactor)
 
 
 async def _end_survivors(folder: Path, key: str) -> None:
     """A command without its supervisor has no timeout, and must not run on beside a second attempt."""
-    marker, variable = (folder / markers.STARTED).read_text(errors="replace"), f"{KEY_VARIABLE}={key}"
+    marker, variable = markers.read(folder / markers.STARTED), f"{KEY_VARIABLE}={key}"
     if found := process_tree.survivors(marker, variable):
         births = {pid: process_tree.birth(pid) for pid in found}
         process_tree.send(signal.SIGTERM, found)

@@ -27,6 +27,7 @@ import socket
 import subprocess
 import time
 from contextlib import suppress
+from functools import lru_cache
 
 from agentctl_shell import disk
 from agentctl_shell.process import markers, process_tree
@@ -40,7 +41,7 @@ if TYPE_CHECKING:
 
 RUNNER = 0
 LENGTH_BYTES = 8
-READ_BYTES = 256 * 1024
+READ_BYTES = 64 * 1024  # what a pipe holds
 CANNOT_START = 127
 
 IDLE_SECONDS = 600.0  # a supervisor that gets no job leaves
@@ -100,9 +101,10 @@ def _spawn(job: "Job", stdout: int, stderr: int) -> "subprocess.Popen[bytes] | N
     doing = "record the start of the command"
     try:
         with open(markers.create(markers.STARTED), "wb") as started:
-            markers.log_start(os.fsdecode(job["folder"]))
-            disk.sync(started.fileno())
-            markers.sync_path(job["folder"])
+            markers.log_start(folder := os.fsdecode(job["folder"]))
+            for each in (started.fileno(), ".", ".."):
+                disk.sync(each)
+            _anchor(os.path.dirname(folder))
             doing = f"start {os.fsdecode(job['argv'][0])}"
             with open(markers.INPUT if job["has_input"] else os.devnull, "rb") as stdin:
                 command = subprocess.Popen(
@@ -123,6 +125,12 @@ def _spawn(job: "Job", stdout: int, stderr: int) -> "subprocess.Popen[bytes] | N
             doing = f"enter the workspace {os.fsdecode(job['workspace'])}"
         _complain(stderr, doing, error)
         return None
+
+
+@lru_cache(maxsize=64)
+def _anchor(scratch: str) -> None:
+    """The way to a session's scratch folder needs one sync, not one for each call: its random name is never reused."""
+    markers.sync_above(scratch)
 
 
 def _confinement(job: "Job") -> "Callable[[], None]":

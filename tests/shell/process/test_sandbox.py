@@ -29,7 +29,7 @@ def enclose(bench, mode="workspace", hidden=(), network=False, added=()):
         network=network,
         env={"HOME": str(bench.root), "KUBECONFIG": str(bench.root / "cluster")},
     )
-    bench.launch = evolve(bench.launch, sandbox=made)
+    bench.launch.sandbox = made
 
 
 def forbid_namespaces(monkeypatch):
@@ -253,7 +253,7 @@ def test_a_layer_that_is_missing_or_does_not_bite_refuses_the_run(bench, monkeyp
 
 def test_a_sandbox_that_fails_at_the_call_runs_nothing(bench):
     enclose(bench)
-    bench.launch = evolve(bench.launch, sandbox=evolve(bench.launch.sandbox, writable=(Path("/\0"),)))
+    bench.launch.sandbox = evolve(bench.launch.sandbox, writable=(Path("/\0"),))
     result = bench.bash("echo x >> ledger").result()
     assert (result.outcome, bench.lines("ledger")) == ("error", [])
     assert "Could not set up the sandbox" in result.output

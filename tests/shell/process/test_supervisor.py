@@ -142,11 +142,15 @@ def test_half_a_job_starts_nothing(bench, stalled):
 def test_the_marker_and_every_new_folder_are_synced_before_the_command_starts(bench, fresh, monkeypatch):
     log = bench.work / "synced"
     plant(monkeypatch, f"os.fsync = lambda fd: print(os.fstat(fd).st_ino, file=open({str(log)!r}, 'a'), flush=True)")
-    call = bench.bash("cat synced")
-    before = set(map(int, call.result().output.split()))
-    needed = (call.folder / markers.STARTED, call.folder, call.folder.parent, bench.state, bench.root)
-    assert before >= {path.stat().st_ino for path in needed}
-    assert str((call.folder / markers.ENDED).stat().st_ino) in bench.lines("synced")
+    for session, is_new in (("one", True), ("one", False), ("two", True)):
+        bench.state = bench.root / session
+        log.write_text("")
+        call = bench.bash("cat synced")
+        before = set(map(int, call.result().output.split()))
+        needed = [call.folder / markers.STARTED, call.folder, bench.scratch, *[bench.state, bench.root] * is_new]
+        assert before >= {path.stat().st_ino for path in needed}
+        after = [(call.folder / name).stat().st_ino for name in ("stdout.txt", markers.ENDED, ".")]
+        assert bench.lines("synced")[-3:] == list(map(str, after))
 
 
 def test_a_job_that_its_supervisor_never_took_goes_to_another(bench, stalled):

@@ -36,7 +36,7 @@ def test_a_command_is_never_an_option_of_bash(bench):
 
 
 def test_the_command_gets_its_key_and_environment_and_the_disk_does_not(bench):
-    bench.launch = evolve(bench.launch, env={**bench.launch.env, "PRIVATE": "marker", "BIG": "x" * 120_000})
+    bench.launch.env |= {"PRIVATE": "marker", "BIG": "x" * 120_000}
     call = bench.bash('test "$PRIVATE" = marker && echo $AGENTCTL_CALL_KEY $PWD ${#BIG}')
     assert call.result() == ToolResult(f"{call.effect.key} {bench.work} 120000\n")
     assert not any(b"marker" in path.read_bytes() for path in call.folder.iterdir())
@@ -46,7 +46,7 @@ def test_the_command_gets_its_key_and_environment_and_the_disk_does_not(bench):
 
 def test_a_command_starts_no_editor_or_pager_and_cd_stays_where_it_says(bench):
     chosen = dict.fromkeys(("EDITOR", "GIT_EDITOR", "PAGER"), "touch opened; :")
-    bench.launch = evolve(bench.launch, env={**bench.launch.env, **chosen, "CDPATH": str(bench.root)})
+    bench.launch.env |= {**chosen, "CDPATH": str(bench.root)}
     git = "git -c user.name=a -c user.email=a@example.com -c sequence.editor='touch opened; :'"
     steps = f"git init -q; {git} commit -q --allow-empty -m one; {git} commit -q --amend --allow-empty"
     result = bench.bash(f'{steps} && {git} rebase -qi --root && eval "$PAGER" && ! cd state').result()
@@ -162,6 +162,17 @@ def test_long_output_keeps_its_tail_and_one_redacted_copy(bench):
     assert tail == "cted]" + "\0" * (output.TAIL_BYTES - 5)
     assert copy.read_bytes().startswith(b"[redacted]\n1\n2\n")
     assert sorted(os.listdir(call.folder)) == ["ended", "lock", "started", "stdout.txt"]
+
+
+@pytest.mark.parametrize(("said", "shown"), [("plain", "plain"), (SECRET, "[redacted]")])
+@pytest.mark.parametrize("stream", ["stdout", "stderr"])
+def test_short_output_is_copied_only_if_it_holds_a_secret(bench, stream, said, shown):
+    link = f"until ln ../state/calls/*/{stream}.0.raw raw 2>/dev/null; do :; done"
+    call = bench.program(["sh", "-c", f"echo {said} >&{1 + (stream == 'stderr')}; {link}; exit 1"])
+    assert call.result() == call.finding() == ToolResult(f"{shown}\n[Exit code 1]", "error")
+    copy = call.folder / f"{stream}.txt"
+    assert sorted(os.listdir(call.folder)) == ["ended", "lock", "started", copy.name]
+    assert (copy.read_text(), copy.samefile(bench.work / "raw")) == (f"{shown}\n", said == shown)
 
 
 def test_bytes_that_are_not_text_do_not_stretch_the_tail(bench):
