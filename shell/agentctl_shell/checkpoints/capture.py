@@ -5,6 +5,7 @@ If the run then changes it, the snapshot after copies the old content over, so `
 """
 
 import asyncio
+import fcntl
 import os
 import shutil
 import stat
@@ -119,7 +120,7 @@ async def _borrow(git: Git, project: Project, spared: Sequence[Path]) -> None:
 async def _update(git: Git, project: Project, pending: list[bytes], left_out: set[bytes]) -> bool:
     """Bring the index up to date with what `status` found. Returns whether there was anything."""
     gone, present, folders = [], [], dict[bytes, bool]()
-    streams = [os.fstat(number) for number in (1, 2) if os.path.exists(f"/dev/fd/{number}")]
+    streams = list(_own_logs()) if pending else []
     for row in pending:
         if row[1:2] in b" !" or _is_under(path := row[3:], left_out):
             continue
@@ -132,6 +133,14 @@ async def _update(git: Git, project: Project, pending: list[bytes], left_out: se
     if present:
         await _add(git, project, present)
     return bool(gone or present)
+
+
+def _own_logs() -> Iterator[os.stat_result]:
+    """The files that this process writes as streams. Its stdout may have moved to another descriptor."""
+    for number in map(int, os.listdir("/dev/fd")):
+        with suppress(OSError):  # It has been closed since.
+            if number in (1, 2) or fcntl.fcntl(number, fcntl.F_GETFL) & os.O_ACCMODE == os.O_WRONLY:
+                yield os.fstat(number)
 
 
 async def _add(git: Git, project: Project, paths: list[bytes]) -> None:
