@@ -44,26 +44,37 @@ _NEVER = object()
 @cache
 def _layout(cls: type) -> tuple[dict[str, str], tuple[tuple[str, object], ...]]:
     """A class's tag, and for each field the value at which it is left out. A default that is policy never is."""
-    fields = [(each.name, _NEVER if each.default or cls is Settings else each.default) for each in attrs.fields(cls)]
+    fields = [
+        (each.name, _NEVER if each.default or each.default is attrs.NOTHING or cls is Settings else each.default)
+        for each in attrs.fields(cls)
+    ]
     return {"type": _TAGS[cls]} if cls in _TAGS else {}, tuple(fields)
 
 
-def unstructure(value: Any, string: Callable[[str], str] = str) -> Any:
-    """The value as plain data, with each string passed through `string`."""
+def unstructure(
+    value: Any, string: Callable[[str], str] = str, settings: Callable[[Settings], Any] | None = None
+) -> Any:
+    """The value as plain data, with each string passed through `string`. `settings` may stand in for their part."""
     cls: Any = type(value)
     if cls is str:
         return string(value)
     if cls in _SCALARS:
         return value
     if cls is tuple or cls is list:
-        return [unstructure(each, string) for each in value]
+        return [unstructure(each, string, settings) for each in value]
     if cls is dict:
         return {name: unstructure(each, string) for name, each in value.items()}
+    if settings and cls is Settings:
+        return settings(value)
     tag, fields = _layout(cls)
-    plain: dict[str, Any] = dict(tag)
+    plain: dict[str, Any] = tag.copy()
     for name, omitted in fields:
-        if (each := getattr(value, name)) != omitted:
-            plain[name] = unstructure(each, string)
+        each = getattr(value, name)
+        if each is not omitted and (omitted is _NEVER or omitted is None or each != omitted):
+            kind = type(each)  # Most fields are leaves, and a call for each would double the cost.
+            plain[name] = (
+                string(each) if kind is str else each if kind in _SCALARS else unstructure(each, string, settings)
+            )
     return plain
 
 
@@ -76,7 +87,10 @@ def _converter() -> Any:
     converter.register_structure_hook(i.Letter, structure)
     converter.register_structure_hook(str, _as_string)
     read_settings = converter.get_structure_hook(Settings)
-    converter.register_structure_hook(Settings, lambda plain, _: read_settings(upgraded_settings(plain), Settings))
+    converter.register_structure_hook(
+        Settings,
+        lambda plain, _: plain if type(plain) is Settings else read_settings(upgraded_settings(plain), Settings),
+    )
     return converter
 
 
@@ -93,6 +107,12 @@ def _reader(tag: str, expected: Any) -> Callable[[Any], Any]:
         raise ValueError(f"unknown type {tag!r}")
     hook = _converter().get_structure_hook(cls)
     return lambda plain: hook(plain, cls)
+
+
+def structure_settings(plain: Any) -> Settings:
+    """`structure` takes the result in place of the plain data."""
+    settings: Settings = _converter().structure(plain, Settings)
+    return settings
 
 
 def structure(plain: Any, expected: Any) -> Any:

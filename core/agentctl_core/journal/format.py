@@ -4,17 +4,21 @@ A line is written whole or is torn, so a crash never parts a decision from its c
 checksums; a fixture's don't, so that it can be edited, merged and saved on any system.
 """
 
+import re
 from binascii import a2b_base64, b2a_base64
 from codecs import BOM_UTF8
 from collections.abc import Sequence
+from functools import lru_cache
 from hashlib import blake2b
 from typing import Any, Literal
 
 from attrs import frozen
+from orjson import Fragment
 
 from agentctl_core.facts import Fact
 from agentctl_core.inputs import Input
-from agentctl_core.journal.codec import structure, unstructure
+from agentctl_core.journal.codec import structure, structure_settings, unstructure
+from agentctl_core.settings import Settings
 from agentctl_core.util.json import Json, dumps, loads
 
 FORMAT = 2
@@ -84,9 +88,9 @@ class LineWriter:
         return self._line({"agentctl": self._kind, "format": FORMAT, "session": header.session, **origin})
 
     def entry(self, entry: Entry) -> bytes:
-        record: Json = {"seq": entry.seq, "input": unstructure(entry.input, self._store)}
+        record: Json = {"seq": entry.seq, "input": unstructure(entry.input, self._store, self._settings)}
         if entry.facts:
-            record["facts"] = unstructure(entry.facts, self._store)
+            record["facts"] = unstructure(entry.facts, self._store, self._settings)
         if entry.raw is not None:
             try:
                 record["raw"] = self._store(entry.raw.decode())
@@ -96,6 +100,10 @@ class LineWriter:
             record["values"], self._new = self._new, []
             self._numbers = {text: n for text, n in self._numbers.items() if n >= self._count - REMEMBERED}
         return self._line(record)
+
+    def _settings(self, settings: Settings) -> Fragment:
+        same = _Same(settings)
+        return _written(same, tuple([(text, self._store(text)) for text in _stored_strings(same)]))
 
     def _store(self, text: str) -> str:
         if len(text) < LARGE and not text.startswith(REFERENCE):
@@ -170,6 +178,10 @@ class LineReader:
         values, count = self._values, self.position.values
         if new := record.pop("values", None):
             values, count = values | dict(enumerate(new, count)), count + len(new)
+        if b'"settings"' in line:
+            for part in (record["input"], *record.get("facts", ())):
+                if part.get("settings"):
+                    part["settings"] = _settings(part["settings"], values)
         if b'"@@' in line:
             record = _resolved(record, values)
         facts = tuple([structure(each, Fact) for each in record.get("facts", ())])
@@ -186,6 +198,47 @@ class LineReader:
         if line[:_SUM_END] != b'{"sum":"' + checksum:
             raise ValueError("its checksum does not match")
         return checksum
+
+
+# Settings are most of a short journal. A line has them twice, as input and as fact, and the sessions of a batch all
+# have the same. So the functions that write and read them remember their last result.
+
+
+class _Same:
+    """Makes settings, which have no hash, a key by their identity."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+
+    def __hash__(self) -> int:
+        return id(self.settings)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Same) and other.settings is self.settings
+
+
+@lru_cache(1)
+def _stored_strings(same: _Same) -> tuple[str, ...]:
+    found: dict[str, str] = {}
+    unstructure(same.settings, lambda text: found.setdefault(text, text))
+    return tuple(text for text in found if len(text) >= LARGE or text.startswith(REFERENCE))
+
+
+@lru_cache(1)
+def _written(same: _Same, references: tuple[tuple[str, str], ...]) -> Fragment:
+    known = dict(references)
+    return Fragment(dumps(unstructure(same.settings, lambda text: known.get(text, text))))
+
+
+def _settings(plain: Any, values: dict[int, str]) -> Settings:
+    data = dumps(plain)
+    numbers = map(int, re.findall(rb'"@@(\d+)"', data))
+    return _read(data, tuple([(number, values[number]) for number in numbers if number in values]))
+
+
+@lru_cache(1)
+def _read(data: bytes, values: tuple[tuple[int, str], ...]) -> Settings:
+    return structure_settings(_resolved(loads(data), dict(values)))
 
 
 def _raw(record: Json) -> bytes | None:

@@ -2,8 +2,6 @@
 
 import errno
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from agentctl_shell.errors import Hint, StoreError, UsageError
@@ -21,14 +19,24 @@ class InboxFull(UsageError):
         super().__init__(message, Hint("To deliver them", "resume", session))
 
 
-@contextmanager
-def store_errors(doing: str, path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        remedy = "Free some space" if is_full else "Check that path and its permissions"
-        raise StoreError(f"Can't {doing} {path}: {error.strerror or error}. {remedy}, then try again.") from None
+class store_errors:
+    """Turns an OSError into a StoreError. Every line of a journal passes here, and a generator would cost far more."""
+
+    def __init__(self, doing: str, path: Path | str) -> None:
+        self._doing, self._path = doing, path
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, OSError):
+            raise store_error(self._doing, self._path, error) from None
+
+
+def store_error(doing: str, path: Path | str, error: OSError) -> StoreError:
+    is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    remedy = "Free some space" if is_full else "Check that path and its permissions"
+    return StoreError(f"Can't {doing} {path}: {error.strerror or error}. {remedy}, then try again.")
 
 
 def is_id(session: str) -> bool:

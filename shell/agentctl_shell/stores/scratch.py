@@ -10,24 +10,29 @@ A successor that finds the lock taken begins a new folder, and the open calls of
 
 import fcntl
 import os
+from functools import cache
 from pathlib import Path
 
 from agentctl_core.util.text import derive
 from agentctl_shell import disk
 
 
-def make(folder: Path) -> None:
-    if disk.make_private(folder):
-        (folder / disk.START_LOG).touch(disk.PRIVATE)
+def _make(folder: Path | str) -> None:
+    os.mkdir(folder, 0o700)
+    os.close(os.open(f"{folder}/{disk.START_LOG}", os.O_WRONLY | os.O_CREAT, disk.PRIVATE))
 
 
-def claim(calls: Path) -> Path:
-    """For a lease that lasts exactly as long as its holder. The folder's name is the lease's place."""
+def claim(calls: str) -> str:
+    """For a lease that lasts exactly as long as its holder: the name of its folder, which is the lease's place."""
     host = _host()
-    disk.make_private(calls)
-    place = min((name for name in os.listdir(calls) if name.startswith(host)), default=host + os.urandom(4).hex())
-    make(calls / place)
-    return calls / place
+    try:
+        os.mkdir(calls, 0o700)
+    except FileExistsError:
+        if earlier := [name for name in os.listdir(calls) if name.startswith(host)]:
+            return min(earlier)
+    place = host + os.urandom(4).hex()
+    _make(f"{calls}/{place}")
+    return place
 
 
 def claim_locked(calls: Path) -> tuple[Path, int]:
@@ -41,7 +46,7 @@ def claim_locked(calls: Path) -> tuple[Path, int]:
         except BlockingIOError:
             pass
     folder = calls / f"{host}{len(earlier):06}{os.urandom(4).hex()}"
-    make(folder)
+    _make(folder)
     return _locked(folder)
 
 
@@ -55,6 +60,7 @@ def _locked(folder: Path) -> tuple[Path, int]:
     return folder, descriptor
 
 
+@cache
 def _host() -> str:
     try:
         machine = Path("/etc/machine-id").read_text(errors="replace")
