@@ -21,7 +21,7 @@ from agentctl_core.inputs import CancelCause
 from agentctl_core.settings import Settings
 from agentctl_core.state import State
 from agentctl_core.util.json import Json, loads
-from agentctl_shell.errors import AgentctlError, RemovedSession, SessionBusy, UsageError
+from agentctl_shell.errors import AgentctlError, RemovedSession, SessionBusy, UndoneSession, UsageError
 from agentctl_shell.ports import Decision, Listener
 from agentctl_shell.sessions.handle import NeverBegan, Outcome, Run
 from agentctl_shell.sessions.repeats import Answer, Repeats
@@ -181,7 +181,8 @@ class Pool:
         return task
 
     def _refused(self, item: Item, error: AgentctlError) -> ItemResult:
-        if self._plan.by_position and isinstance(error, UsageError) and not isinstance(error, RemovedSession):
+        has_changed = isinstance(error, UsageError) and not isinstance(error, RemovedSession | UndoneSession)
+        if self._plan.by_position and has_changed:
             why = f"{item.session} has changed. Without --key, later items may have moved too, and could run twice."
             self._halt("skipped", error.exit_code, error={"kind": "invalid_request", "message": why})
         return _failed(item, error)

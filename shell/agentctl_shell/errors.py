@@ -58,6 +58,14 @@ class RemovedSession(UsageError):
         super().__init__(f"Session {session!r} expired or was removed by `agentctl gc`. Its id can't be used again.")
 
 
+class UndoneSession(UsageError):
+    def __init__(self, session: str) -> None:
+        super().__init__(
+            f"Session {session!r} completed, but `agentctl undo` took its work back. Use another --id to do it anew.",
+            Hint("To continue this one", "resume", session, "MESSAGE"),
+        )
+
+
 class StoreError(AgentctlError):
     """The store could not be read or written, or a journal is damaged."""
 

@@ -1,5 +1,6 @@
 """`diff` and `undo`, on real git."""
 
+import json
 import os
 import shutil
 import stat
@@ -7,6 +8,8 @@ import subprocess
 
 import pytest
 
+from agentctl import Agent
+from agentctl.testing import Call, Script
 from agentctl_shell.checkpoints import capture
 from support.faults import KILLED, at_every_change, cli
 from support.model import say, use
@@ -281,3 +284,80 @@ def test_the_page_shows_the_diff_as_text_and_without_secrets(cli, do, project):
     do("cp source copy; rm .env")
     page = cli("show", "s", "--html", "-").out
     assert "+\\u003c/script>" in page and "q7Zk29" not in page and "8f3k2" not in page
+
+
+def test_an_answer_whose_work_was_undone_is_not_given_again(cli, do, model, project):
+    do("echo new > new.txt")
+    assert [cli("run", "--id", "s", "Go.").code, cli("undo", "s").code] == [0, 0]
+    refused = cli("run", "--id", "s", "Go.")
+    assert (refused.code, refused.out, "took its work back" in refused.err) == (2, "", True)
+    model.will(say("I see."))
+    assert [cli("resume", "s").code, cli("run", "--id", "s", "Go.").code] == [0, 2]
+
+
+def test_an_answer_that_came_after_an_undo_is_given_again(cli, model, project):
+    model.will(use(("write", {"path": "new.txt", "content": "new\n"})), say("Done."))
+    start = ("run", "--id", "s", "--allow", "write", "Go.")
+    assert [cli(*start, "--max-turns", 1).code, cli("undo", "s").code] == [4, 0]
+    assert cli(*start, "--max-turns", 5).code == 0
+    model.will(say("More."))
+    assert [cli("resume", "s", "And?").code, cli(*start).out] == [0, "Done.\n"]
+
+
+def test_a_batch_neither_counts_its_output_as_work_nor_passes_an_undone_item_for_done(cli, user, model, project):
+    (project / "items.txt").write_text("a\nb\n")
+    model.will(say("Nothing to do."), use(("write", {"path": "new.txt", "content": "new\n"})), say("Done."))
+    batch = ("batch", "items.txt", "{{line}}", "--id", "b", "-j", "1", "--allow", "write")
+    with (project / "out.jsonl").open("w") as log:
+        assert user.wait(user.start(*batch, stdout=log)).code == 0
+    assert [cli("undo", "b.2").code, len(user.read("out.jsonl").splitlines())] == [0, 2]
+    with (project / "items.txt").open("a") as items:
+        items.write("c\n")
+    model.will(say("Nothing to do."))
+    assert [json.loads(line)["exit_code"] for line in cli(*batch).out.splitlines()] == [0, 2, 0]
+
+
+def side_by_side(user, first, second):
+    """Sessions a and b make one call each, and b runs between the call of a and its answer."""
+
+    def agent(call):
+        return Agent(model=Script(call, "Done."), allow=["write", "bash"], workspace=user.workspace)
+
+    async def meanwhile(event):
+        if event.type == "tool_completed":
+            assert (await agent(second).run("Go.", id="b")).status == "completed"
+
+    assert agent(first).run_sync("Go.", id="a", on_event=meanwhile).status == "completed"
+
+
+def write(path):
+    return Call("write", {"path": path, "content": "new\n"})
+
+
+def test_what_another_session_wrote_meanwhile_stays(cli, user, project):
+    side_by_side(user, write("a.txt"), write("b.txt"))
+    assert "b.txt" not in cli("diff", "a").out
+    assert [cli("undo", "a").code, user.read("a.txt"), user.read("b.txt")] == [0, "", "new\n"]
+
+
+@pytest.mark.parametrize("first", [write("a.txt"), Call("bash", {"command": "touch a.txt"})])
+def test_work_that_cannot_be_told_from_another_sessions_needs_force(cli, user, project, first):
+    side_by_side(user, first, Call("bash", {"command": "echo new > b.txt"}))
+    refused = cli("undo", "a")
+    assert (refused.code, "as its own: b." in refused.err, user.read("b.txt")) == (2, True, "new\n")
+
+
+def test_nobody_else_is_blamed_for_a_background_command(cli, user, model, project):
+    command = "echo one > log.txt; until test -e ../go; do sleep 0.02; done; echo two > log.txt"
+    calls = (
+        ("bash", {"command": command, "background": True}),
+        ("bash", {"command": "until test -s log.txt; do sleep 0.02; done"}),
+        ("write", {"path": "new.txt", "content": "new\n"}),
+    )
+    model.will(*map(use, calls), say("Done."))
+    assert cli("run", "--id", "s", "--allow", "bash", "Go.").code == 3
+    (project / "../go").touch()
+    until(lambda: user.read("log.txt") == "two\n")
+    assert cli("approve", "s").code == 0
+    refused = cli("undo", "s")
+    assert (refused.code, "background command" in refused.err, "Somebody" in refused.err) == (2, True, False)

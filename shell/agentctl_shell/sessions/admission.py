@@ -10,19 +10,21 @@ from pathlib import Path
 from attrs import evolve
 
 from agentctl_core import lifecycle
+from agentctl_core.facts import MessageQueued
 from agentctl_core.inputs import Decide, Letter
 from agentctl_core.journal.format import Header
 from agentctl_core.messages import Image
 from agentctl_core.state import State
 from agentctl_core.util.json import Json
 from agentctl_shell.config import Options, load_options
-from agentctl_shell.errors import Hint, SessionBusy, UsageError
-from agentctl_shell.ports import Environment
-from agentctl_shell.runtime.journal import Stored, load_first_exchange
+from agentctl_shell.errors import Hint, SessionBusy, UndoneSession, UsageError
+from agentctl_shell.ports import Environment, Store
+from agentctl_shell.runtime.journal import JournalReader, Stored, load_first_exchange
 from agentctl_shell.sessions.request import CancelRequest, ResumeRequest, RunRequest, StartRequest
 from agentctl_shell.sessions.setup import redactor_for
 
 MAX_NAMED_FILES = 10
+UNDO_NOTE = "I ran `agentctl undo`, which took back your changes to these files. Don't make them again unless I ask"
 
 
 def options_for(
@@ -84,9 +86,26 @@ async def stored_answer(environment: Environment, request: RunRequest, stored: S
             Hint("Ask for a new one, with that option", "resume", session, "MESSAGE"),
         )
     if isinstance(request, StartRequest) and stored.finished:
+        if stored.finished["status"] == "completed" and (
+            (has_letters and await awaits_news_of_undo(environment.store, session))
+            or (has_moved_on and await _was_told_of_undo(environment.store, session, after=state.seq))
+        ):
+            raise UndoneSession(session)
         when = stored.finished["ts"]
         environment.notify(f"Session {session!r} ended at {when}. This is its stored result; nothing ran again.")
     return stored
+
+
+async def awaits_news_of_undo(store: Store, session: str) -> bool:
+    return any(UNDO_NOTE.encode() in letter for _, letter in await store.letters(session))
+
+
+async def _was_told_of_undo(store: Store, session: str, *, after: int) -> bool:
+    async for entry in await JournalReader.open(store, session):
+        said = (fact.prompt.text for fact in entry.facts if isinstance(fact, MessageQueued))
+        if entry.seq > after and any(UNDO_NOTE in text for text in said):
+            return True
+    return False
 
 
 def check_same_start(

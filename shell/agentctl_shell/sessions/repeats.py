@@ -67,6 +67,8 @@ class Repeats:
         header, ending = reader.lines.header, last.facts[-1] if last and last.facts else None
         if not (header and settings and last and type(ending) is RunFinished) or reader.cursor.tail:
             return None
+        if settings.snapshot and await admission.awaits_news_of_undo(self._environment.store, request.session):
+            return None
         self._resolve(request)
         is_same = _has_message(header, request) and not lifecycle.other_start(settings.options or {}, self._asked)
         if is_same and outline.exchanges == 1 and lifecycle.is_settled("start", State(finished=ending)):

@@ -24,11 +24,12 @@ from agentctl_shell.ports import Environment
 from agentctl_shell.redaction import Redactor, secret_files
 from agentctl_shell.runtime.inbox import post
 from agentctl_shell.runtime.journal import JournalReader
+from agentctl_shell.sessions.admission import UNDO_NOTE, awaits_news_of_undo
 from agentctl_shell.sessions.catalog import has_live_command
+from agentctl_shell.sessions.neighbours import neighbours_of
 from agentctl_shell.tools.registry import ToolSetup
 
 MAX_NAMED = 20
-NOTE = "I ran `agentctl undo`, which took back your changes to these files. Don't make them again unless I ask"
 
 
 @frozen
@@ -51,6 +52,7 @@ class _Session:
     settings: Settings  # as they were last
     repository: Repository
     environment: Environment
+    theirs: frozenset[str]  # absolute paths that only other sessions changed while this one ran
 
     @classmethod
     async def read(cls, environment: Environment, session: str) -> "_Session":
@@ -63,7 +65,12 @@ class _Session:
         if not (repository := Repository(store.session_folder(session), environment.env)).exists():
             raise UsageError(f"The snapshots of session {session!r} are not here. Try on the machine that ran it.")
         settings = [fact.settings for fact in facts if isinstance(fact, Configured)][-1]
-        return cls(found, settings, repository, environment)
+        neighbours = await neighbours_of(store, session, Path(settings.workspace))
+        if neighbours.entangled:
+            named = _named(map(str.encode, neighbours.entangled))
+            doubt = f"These sessions worked there at the same time, and their changes count as its own: {named}."
+            found = evolve(found, doubt=f"{found.doubt} {doubt}".lstrip())
+        return cls(found, settings, repository, environment, neighbours.theirs)
 
     async def project(self) -> Project:
         return await Project.find(Path(self.settings.workspace), self.environment.env)
@@ -73,7 +80,11 @@ class _Session:
         if not last.after:
             present = await snapshot(self.repository, await self.project(), _own_files(self.environment))
             last = evolve(last, after=present)
-        return await changes_of(self.repository, [*spans, last])
+        changes = await changes_of(self.repository, [*spans, last])
+        if not self.theirs:
+            return changes
+        root = (await self.project()).root
+        return {path: each for path, each in changes.items() if str(root / os.fsdecode(path)) not in self.theirs}
 
 
 def _own_files(environment: Environment | ToolSetup) -> tuple[Path, ...]:
@@ -151,16 +162,17 @@ async def _undo(environment: Environment, session: str, force: bool) -> Undone:
 
 
 def _objection(known: History, changes: Changes, present: Files, wanted: Files) -> str:
-    if later := [path for path in wanted if present[path] != changes[path][-1].new or len(changes[path]) > 1]:
-        return f"Somebody else has changed these since: {_named(later)}."
-    return " ".join(filter(None, (*known.gaps, known.doubt)))
+    later = [path for path in wanted if present[path] != changes[path][-1].new or len(changes[path]) > 1]
+    # What changed in a gap may be the session's own work.
+    changed = "These have changed outside its snapshots" if known.gaps else "Somebody else has changed these since"
+    return " ".join(filter(None, (*known.gaps, known.doubt, f"{changed}: {_named(later)}." * bool(later))))
 
 
 async def _tell_model(environment: Environment, session: str, changes: Changes) -> str | None:
     """Returns the letter's id, unless an `undo` that was cut off has left one."""
-    if any(NOTE.encode() in letter for _, letter in await environment.store.letters(session)):
+    if await awaits_news_of_undo(environment.store, session):
         return None
-    return await post(environment.store, session, Steer(now(), "", f"{NOTE}: {_named(changes)}."))
+    return await post(environment.store, session, Steer(now(), "", f"{UNDO_NOTE}: {_named(changes)}."))
 
 
 def _named(paths: Iterable[bytes]) -> str:
