@@ -4,7 +4,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import httpx
@@ -13,16 +12,18 @@ import pytest
 from agentctl_shell.errors import AgentctlError, UsageError
 from agentctl_shell.models.local import server
 from agentctl_shell.models.local.serve import serve
+from support.user import until
 
 RUN = """
 import asyncio, os, signal, sys
 from agentctl_shell.models.local.serve import serve
 
 async def main():
-    signal.signal(signal.SIGINT, lambda *_: print("interrupted", flush=True))
+    # A plain handler could run inside the other print, which is not reentrant.
+    asyncio.get_running_loop().add_signal_handler(signal.SIGINT, lambda: print("interrupted", flush=True))
     async with serve(sys.argv[1], os.environ, print) as started:
         print(started.base_url, flush=True)
-        sys.stdin.read()
+        await asyncio.to_thread(sys.stdin.read)
 
 asyncio.run(main())
 """
@@ -133,16 +134,13 @@ def test_an_error_of_the_run_passes_through_unchanged(model, env):
 def test_the_server_ends_with_a_killed_run(run, kill):
     kill(run.pid, signal.SIGKILL)
     assert run.communicate(timeout=10) == ("", "")
-    deadline = time.monotonic() + 10
-    while answers(run.url):
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
+    until(lambda: not answers(run.url))
 
 
-def test_ctrl_c_leaves_the_server_to_the_run(run):
+def test_ctrl_c_leaves_the_server_to_the_run(run, env):
+    assert os.getpgid(report(env)["pid"]) != run.pid
     os.killpg(run.pid, signal.SIGINT)
     assert run.stdout.readline() == "interrupted\n"
-    time.sleep(0.2)
     assert answers(run.url)
     assert run.communicate(timeout=10) == ("", "")
     assert not answers(run.url)
