@@ -15,7 +15,7 @@ from agentctl_shell.redaction.patterns import MASK, MIN_LENGTH
 SIGNATURE = b"%PDF-"
 MAX_BYTES = 20_000_000  # Every provider that takes PDFs takes this much.
 MAX_PAGES = 600
-INSTALL = "pip install 'agentctl[pdf]'"
+INSTALL = 'pip install ".[pdf]" in a clone of agentctl'
 
 
 def pages_of(data: bytes, name: str, check: Callable[[], None] = lambda: None) -> list[str] | None:

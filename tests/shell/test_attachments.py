@@ -90,7 +90,7 @@ def test_a_pdf_with_a_key_anywhere_goes_as_text(files, data, text):
 def test_a_pdf_with_a_key_and_no_text_to_send_is_refused(files, monkeypatch):
     monkeypatch.setitem(sys.modules, "pypdf", None)
     assert prompt_with(files.put("a.pdf", document("Tides"))).images
-    with pytest.raises(UsageError, match=r"holds a key.*agentctl\[pdf\]"):
+    with pytest.raises(UsageError, match=r"holds a key.*\.\[pdf\]"):
         prompt_with(files.put("a.pdf", document(PLAIN_KEY)))
 
 
@@ -100,7 +100,7 @@ def test_what_a_user_can_attach(files, monkeypatch):
     attached = images.load_file(path := files.put("c.pdf", document("Tides")))
     assert (attached.name, attached.text, attached.pages) == ("c.pdf", "[Page 1]\nTides\n", 1)
     monkeypatch.setitem(sys.modules, "pypdf", None)
-    assert images.load_file(path).data == attached.data and "agentctl[pdf]" in files("read", path="c.pdf").output
+    assert images.load_file(path).data == attached.data and ".[pdf]" in files("read", path="c.pdf").output
 
 
 @pytest.mark.parametrize(

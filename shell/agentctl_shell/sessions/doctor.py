@@ -23,11 +23,13 @@ from agentctl_shell.sessions.setup import model_client, redactor_for
 from agentctl_shell.stores.memory import MemoryStore
 from agentctl_shell.stores.registry import open_store
 from agentctl_shell.telemetry import variables as telemetry
+from agentctl_shell.tools import selection
 
 # Each extra, and a module that it brings.
 EXTRAS = {
     "local": "gguf", "mcp": "mcp", "otel": "opentelemetry.sdk", "redis": "redis", "s3": "obstore",
     "temporal": "temporalio", "a2a": "a2a", "acp": "acp", "pdf": "pypdf", "memory": "onnxruntime",
+    "web": "markdownify",
 }  # fmt: skip
 
 
@@ -168,6 +170,7 @@ def _extras(environment: Environment, options: Options) -> Diagnosis:
         "mcp": bool(options.mcp_servers),
         "otel": telemetry.is_wanted(environment.env),
         "redis": (options.store or "").startswith("redis"),
+        "web": selection.requests(options.tools, "web"),
         "a2a": any("url" in agent for agent in options.agents.values()),
     }
     absent = [extra for extra, module in EXTRAS.items() if not _is_installed(module)]

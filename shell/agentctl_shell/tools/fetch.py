@@ -19,7 +19,7 @@ from agentctl_core.messages import ToolResult
 from agentctl_core.permissions import hosts
 from agentctl_core.settings import ToolSpec
 from agentctl_core.wire.endpoint import HttpRequest
-from agentctl_shell.errors import UsageError
+from agentctl_shell.errors import UsageError, import_extra
 from agentctl_shell.http.client import Network, drop, read_at_most, read_body
 from agentctl_shell.http.proxy import proxy_for
 from agentctl_shell.ports import CallContext, Tool
@@ -63,10 +63,7 @@ class FetchTool(Tool):
     )
 
     def __init__(self, env: Mapping[str, str], redactor: Redactor) -> None:
-        try:
-            import markdownify  # noqa: F401
-        except ImportError:
-            raise UsageError("The fetch tool needs one more package: pip install 'agentctl[web]'") from None
+        import_extra("markdownify", "web")
         self._env, self._redactor = env, redactor
 
     async def run(self, call: Execute, context: CallContext) -> ToolResult:
