@@ -9,6 +9,7 @@ _LEFT_OUT = re.compile(
     r"|The command's \w+ can't be read|Line \d+ is cut at|Cut after \d+ results|Part \d+ of \d+\. Continue"
     r"|The rest is beyond|\d+ characters left out)"
 )
+_CORRECTED = r"\AThe user changed this call's arguments to \{.*\}\n"
 _NEXT_PAGE = r"\n\[Lines (\d+)-(\d+) shown\. Continue with offset=\d+\.\]\Z"
 _SEARCH_NOTES = r"(?:\n\[(?:Not searched|Left out): .*\])*\Z"
 # What each tool adds to its content, or says in place of none.
@@ -23,7 +24,7 @@ _NOTES = {
 
 def as_value(tool: str, input: Json, result: str) -> tuple[str, bool]:
     """The text without those notes, and whether it is all that the call asked for."""
-    for note in _NOTES.get(tool, ()):
+    for note in (_CORRECTED, *_NOTES.get(tool, ())):
         result = re.sub(note, "", result)
     if tool == "read" and (page := re.search(_NEXT_PAGE, result)):
         is_whole = int(page[2]) - int(page[1]) + 1 == input.get("limit")

@@ -105,6 +105,13 @@ def test_notes_for_a_model_are_no_part_of_a_value(flow, user):
     assert [each["text"] for each in result.steps.values()] == ["", "a\nb\nc\n", "a\nb\n", "", "A\nB\n"]
 
 
+def test_a_corrected_call_gives_only_its_own_result(flow, agent):
+    steps = sh("a", "echo wrong"), ask("b", "Got {{a.text}}!")
+    assert flow(*steps).status == "paused"
+    asyncio.run(agent().approve("f.a", input={"command": "echo right"}))
+    assert flow(*steps).text == "GOT RIGHT!"
+
+
 def test_a_python_tool_gets_values_with_their_types(flow):
     @tool(effect="read")
     def describe(numbers: list[int], label: str) -> str:
