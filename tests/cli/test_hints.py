@@ -37,6 +37,13 @@ def test_the_printed_command_finds_the_session(user, model, command, way, code):
     assert not (user.state / "sessions" / "s").exists()
 
 
+def test_trust_in_another_folder_says_how_to_revoke_it_there(user):
+    (project := user.folder / "other project").mkdir()
+    (project / ".agentctl.toml").write_text('allow = ["bash"]')
+    printed = re.search(r"To undo: agentctl (.*)", user("trust", "-C", project).out)[1]
+    assert "no longer" in user(*shlex.split(printed)).out
+
+
 def test_a_dash_is_stdin_for_steer_and_fork(user, model):
     last = user("run", "--json", "--id", "s", "Go.").last["seq"]
     user("fork", "s", "--at", last, "-", input=b"Forked.\n")

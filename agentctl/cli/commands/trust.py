@@ -1,18 +1,17 @@
 """`agentctl trust`."""
 
 import os
-import shlex
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from agentctl_core.util.json import dumps
+from agentctl_core.util.json import Json, dumps
 from agentctl_shell.config import named_workspace, secrets
 from agentctl_shell.config import trust as projects
 from agentctl_shell.config.sources import absolute
 from agentctl_shell.config.validators import printable
-from agentctl_shell.errors import UsageError
+from agentctl_shell.errors import Hint, Notice, UsageError
 from agentctl_shell.paths import PROJECT_FILE
 
 
@@ -33,31 +32,38 @@ def trust(
     file = projects.project_file(folder)
     if revoke:
         file = projects.once_trusted(folder, os.environ) or file or folder / PROJECT_FILE
-        print(f"{printable(file)} {'is no longer' if projects.revoke(file, os.environ) else 'was not'} trusted.")
-        return
+        return _revoke(file)
     if file is None:
         raise UsageError(f"There is no {PROJECT_FILE} in {printable(folder)} or above it in its repository.")
     project = projects.read_project(file)
     values = project.values()
-    projects.grant(project, os.environ)
-    print(f"Trusted {printable(file)}, until it changes. To undo: agentctl trust --revoke")
-    shown = secrets.masked(values)
-    for name in projects.needing_trust(values, {}):
-        print(f"  {projects.spelt([name])} = {printable(dumps(shown[name]).decode())}")
+    _grant(project, *(("-C", str(workspace)) if workspace else ()))
+    _show_grants(values)
 
 
 def _trust_flow(name: str, revoke: bool) -> None:
     from agentctl.flows.file import read_flow
 
     if revoke:
-        file = absolute(name, Path(), os.environ)
-        print(f"{printable(file)} {'is no longer' if projects.revoke(file, os.environ) else 'was not'} trusted.")
-        return
+        return _revoke(absolute(name, Path(), os.environ))
     flow = read_flow(name, os.environ, Path())
-    projects.grant(flow.source, os.environ)
-    undo = printable(shlex.join(("agentctl", "trust", "--revoke", str(flow.source.file))))
-    print(f"Trusted {printable(flow.source.file)}, until it changes. To undo: {undo}")
+    _grant(flow.source, str(flow.source.file))
     for step in flow.steps:
-        shown = secrets.masked(step.options)
-        for key in projects.needing_trust(step.options, {}):
-            print(f"  {step.id}: {projects.spelt([key])} = {printable(dumps(shown[key]).decode())}")
+        _show_grants(step.options, f"{step.id}: ")
+
+
+def _grant(project: projects.Project, *finding: str) -> None:
+    """`finding` is what `--revoke` needs to find the same file."""
+    projects.grant(project, os.environ)
+    undo = Hint("To undo", "trust", "--revoke", *finding)
+    print(printable(Notice(f"Trusted {project.file}, until it changes.", undo)))
+
+
+def _revoke(file: Path) -> None:
+    print(f"{printable(file)} {'is no longer' if projects.revoke(file, os.environ) else 'was not'} trusted.")
+
+
+def _show_grants(values: Json, lead: str = "") -> None:
+    shown = secrets.masked(values)
+    for name in projects.needing_trust(values, {}):
+        print(f"  {lead}{projects.spelt([name])} = {printable(dumps(shown[name]).decode())}")
