@@ -106,7 +106,9 @@ class Updates:
 
     def _call(self, name: str, input: Json) -> dict[str, Any]:
         """The input need not fit the tool's schema."""
-        kind, title = _KINDS.get(name, "other"), f"{phrases.brief(name)} {phrases.subject(name, input)}".strip()
+        kind = _KINDS.get(name, "other")
+        manner = phrases.manner(input) if kind == "execute" else ""
+        title = f"{phrases.brief(name)}{manner} {phrases.subject(name, input)}".strip()
         shown: dict[str, Any] = {"title": title, "kind": kind, "raw_input": input}
         if kind in ("read", "edit") and isinstance(input.get("path"), str):
             path = os.path.join(self._workspace, input["path"])

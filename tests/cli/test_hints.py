@@ -44,6 +44,11 @@ def test_trust_in_another_folder_says_how_to_revoke_it_there(user):
     assert "no longer" in user(*shlex.split(printed)).out
 
 
+def test_a_waiting_command_says_that_it_is_to_run_in_the_background(user, model):
+    model.will(use(("bash", {"command": "serve", "background": True})))
+    assert "bash in the background: serve" in user("run", "Go.").err
+
+
 def test_a_dash_is_stdin_for_steer_and_fork(user, model):
     last = user("run", "--json", "--id", "s", "Go.").last["seq"]
     user("fork", "s", "--at", last, "-", input=b"Forked.\n")

@@ -7,7 +7,7 @@ from rich.text import Text
 from agentctl.views.live.calls import diff_line
 from agentctl.views.live.page import MARGIN, Page, Rows
 from agentctl.views.text.escape import exact, printable
-from agentctl.views.text.phrases import brief
+from agentctl.views.text.phrases import brief, manner
 from agentctl_core.effects import Ask
 from agentctl_core.settings import SUBMIT_PLAN
 
@@ -59,7 +59,7 @@ def _matter(ask: Ask) -> tuple[str, list[Text]]:
     if ask.reason == "question":
         return "A question for you", _plain(str(ask.input.get("question")))
     if ask.name == "bash":
-        return "Run this command?", _plain(str(ask.input.get("command")))
+        return f"Run this command{manner(ask.input)}?", _plain(str(ask.input.get("command")))
     if ask.name == SUBMIT_PLAN:
         return "Carry out this plan?", _plain(str(ask.input.get("plan")))
     if ask.preview:

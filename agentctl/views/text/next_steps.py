@@ -3,7 +3,7 @@
 import shlex
 
 from agentctl.views.text.escape import exact, one_line, printable
-from agentctl.views.text.phrases import brief, counted
+from agentctl.views.text.phrases import brief, counted, manner
 from agentctl_core.state import CallState, State
 from agentctl_core.util.json import Json, dumps
 
@@ -122,7 +122,7 @@ def _resume_command(session: str, *options: str) -> str:
 def _describe(call: CallState) -> str:
     """A command is shown whole: what is cut off could be the part that matters."""
     if call.name == "bash":
-        return "bash: " + exact(call.input["command"]).replace("\n", "\n        ")
+        return f"bash{manner(call.input)}: " + exact(call.input["command"]).replace("\n", "\n        ")
     return f"{call.name}: {one_line(exact(dumps(call.input).decode()), 2000)}"
 
 

@@ -45,6 +45,11 @@ def subject(name: str, input: Json) -> str:
     return brief(" in ".join(values).strip().replace("\n", " ↵ ") or (dumps(input).decode() if input else ""))
 
 
+def manner(input: Json) -> str:
+    """Whoever approves a command must see that it will outlast its call."""
+    return " in the background" if input.get("background") else ""
+
+
 def totals(finished: Json) -> list[str]:
     usage, cost = finished["usage"], finished["cost_usd"]
     tokens = f"{usage['input_tokens']:,} tokens in, {usage['output_tokens']:,} out"
