@@ -224,3 +224,10 @@ def test_a_call_in_doubt_that_is_not_repeated_is_one_step_and_one_span():
     )
     assert [step for step in spans(events) if step[0] == "tool"] == [("tool", 110, 0, "unknown")]
     assert [s.error for event in events for s in tracer.add(event) if s.name == "execute_tool bash"] == ["unknown"]
+
+
+def test_the_transcript_has_warnings_and_checks():
+    facts = f.Warned("", "snapshot_failed", "No git."), f.CheckCompleted("", "check-1", "until", True, "3 passed")
+    events = [durable("s", 0, Record(fact, seq)) for seq, fact in enumerate(facts, 1)]
+    shown = [(each["title"], each["outcome"], each["parts"]) for each in transcript(events, [])]
+    assert shown == [("Warning: No git.", "", []), ("The check", "passed", [["output", "3 passed"]])]

@@ -68,7 +68,12 @@ def _note(event: Json) -> Json | None:
             return _entry("note", f"Hook {event['hook']} at {event['on']}", event["action"], text=event["reason"])
         case "artifact_updated":
             return _entry("note", f"Artifact {event['name']}: {event['operation']}, version {event['version']}")
-    return None
+        case "check_completed" if event["passed"]:
+            return _entry("note", "The check", "passed", output=event["output"])
+        case "check_completed":  # Its output follows, in what the model is told.
+            return _entry("note", "The check", "failed")
+    summary = phrases.summary(event)
+    return _entry("note", summary) if summary else None
 
 
 def _call(call: Json) -> Json:

@@ -74,5 +74,10 @@ def news(event: Json) -> str | None:
         case "check_completed":
             last_line = event["output"].strip().rpartition("\n")[2]
             return "The check passed" if event["passed"] else f"The check failed: {brief(last_line)}".rstrip(": ")
+    return summary(event)
+
+
+def summary(event: Json) -> str | None:
+    """The line that the event's declaration gives, for a view that has nothing better."""
     declared = TYPES.get(event["type"])
     return one_line(declared.summary.format_map(event), 2 * MAX_CHARS) if declared and declared.summary else None
