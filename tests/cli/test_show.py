@@ -1,6 +1,6 @@
 import pytest
 
-from agentctl.views import html
+from agentctl.views.html.page import idle_gaps, render
 from agentctl.views.report import plain_text, timeline
 from agentctl.views.report import state as timeline_state
 from agentctl.views.report.transcript import transcript
@@ -120,7 +120,7 @@ def test_every_prefix_and_every_fixture_can_be_shown(session):
             0 <= s["start_ms"] <= s["start_ms"] + s["duration_ms"] <= report["elapsed_ms"] for s in report["steps"]
         )
         assert "Timeline" in plain_text.render(report, entries, width=80, full=False)
-        assert html.render(events).count("</script>") == 2
+        assert render(events).count("</script>") == 2
 
 
 def test_mistakes_get_a_remedy_and_change_nothing(session):
@@ -191,7 +191,7 @@ def test_a_call_goes_through_every_status_and_downtime_is_not_its_time():
     ]
     report = timeline.report(events)
     assert (report["running_ms"], report["cost_usd"], report["calls"][0]["attempts"]) == (220, None, 2)
-    assert [(gap["start_ms"], gap["end_ms"]) for gap in html.idle_gaps(report)] == [(150, HOUR)]
+    assert [(gap["start_ms"], gap["end_ms"]) for gap in idle_gaps(report)] == [(150, HOUR)]
 
 
 def test_a_stream_ends_with_its_process_and_a_fork_is_no_crash():

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from agentctl.views import html
+from agentctl.views.html.page import render
 from agentctl_core import facts as f
 from agentctl_core.effects import Record
 from agentctl_core.events import durable
@@ -156,7 +156,7 @@ def long_session(turns):
 
 def test_a_long_session_draws_only_what_is_in_view_and_its_idle_day_is_short(visit, tmp_path):
     events = [durable("s", at, Record(fact, seq)) for seq, (at, fact) in enumerate(long_session(2000), 1)]
-    (tmp_path / "long.html").write_text(html.render(events))
+    (tmp_path / "long.html").write_text(render(events))
     tab = visit(tmp_path / "long.html")
     assert tab.locator("*").count() < 3000
     tab.uncheck("#zoom")

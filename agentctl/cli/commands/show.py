@@ -65,10 +65,10 @@ def show(
     events = [event for entry in entries for event in events_of(session, entry)]
     selected = None if at is None else _event_at(events, at, name)
     if html:
-        from agentctl.views import html as html_page
+        from agentctl.views.html import page
 
         diff, caveats = with_sessions(given, lambda sessions: _changes(sessions, name))
-        _save(html_page.render(events, selected=at, diff=diff, caveats=caveats, status=status), html)
+        _save(page.render(events, selected=at, diff=diff, caveats=caveats, status=status), html)
     elif selected:
         state = timeline_state.describe(session, _state_at(entries, selected["seq"], name), selected)
         put(jsonl.encode([state]) if json else _text(timeline_state.render(state, width=width)))
@@ -133,13 +133,13 @@ def _is_whole(entries: list[Entry], seq: int) -> bool:
     return list(islice(numbers, seq)) == list(range(1, seq + 1))
 
 
-def _save(page: str, path: Path) -> None:
+def _save(html: str, path: Path) -> None:
     if str(path) == "-":
-        return put(page)
+        return put(html)
     try:
         if _is_recording(path):
             raise UsageError(f"{path} is a recording, which the page would replace. Give --html another path.")
-        path.write_bytes(page.encode())
+        path.write_bytes(html.encode())
     except OSError as error:
         raise UsageError(f"Can't write {path}: {error.strerror}. Give --html another path.") from None
     tell(f"Wrote {path}")
