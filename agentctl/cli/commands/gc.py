@@ -9,6 +9,7 @@ import typer
 from agentctl.cli.context import Given, with_sessions
 from agentctl.cli.options import with_run_options
 from agentctl.terminal.console import put, tell
+from agentctl.views.text.phrases import counted
 from agentctl_core.decide.runs import EXIT_CODES
 from agentctl_shell.clock import now
 from agentctl_shell.errors import UsageError
@@ -57,6 +58,6 @@ def gc(
         async for summary in sessions.gc(before, dry_run=dry_run, labels=given.get("label", ()), **which):
             put(f"{summary['session']}\n")
             count += 1
-        tell(f"{'Would remove' if dry_run else 'Removed'} {count} session{'s' * (count != 1)}.")
+        tell(f"{'Would remove' if dry_run else 'Removed'} {counted(count, 'session')}.")
 
     with_sessions(given, remove)

@@ -11,6 +11,7 @@ from attrs import evolve
 from agentctl.cli.context import Given, working_folder
 from agentctl.cli.options import with_run_options
 from agentctl.terminal.console import tell
+from agentctl.views.text.phrases import counted
 from agentctl_shell.config import load_options
 from agentctl_shell.errors import import_extra
 
@@ -44,4 +45,4 @@ def login(
 ) -> None:
     """Sign in to a remote MCP server in a browser. Later runs use and refresh the token."""
     count = asyncio.run(login_for(server, url, given, scope or ()).sign_in())
-    tell(f"Signed in to `{server}`, which has {count} tool{'s' * (count != 1)}.")
+    tell(f"Signed in to `{server}`, which has {counted(count, 'tool')}.")

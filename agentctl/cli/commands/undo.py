@@ -7,6 +7,7 @@ import typer
 
 from agentctl.cli.context import Given, SessionId, with_sessions, with_store_options
 from agentctl.terminal.console import tell
+from agentctl.views.text.phrases import counted
 from agentctl_shell.sessions.service import Sessions
 
 UNCOVERED = "Ignored files, commits, nested repositories and all that lies outside the workspace stay as they are."
@@ -27,5 +28,5 @@ async def take_back(sessions: Sessions, session: str, force: bool) -> None:
     done = await sessions.undo(session, force=force)
     if not done.way_back:
         return tell(f"Nothing is left to undo. {UNCOVERED}")
-    tell(f"Put {done.count:,} file{'s' * (done.count != 1)} back. {UNCOVERED}")
+    tell(f"Put {counted(done.count, 'file')} back. {UNCOVERED}")
     tell(f"To reverse this: {shlex.join(['git', '-C', str(done.root), 'apply', str(done.way_back)])}")

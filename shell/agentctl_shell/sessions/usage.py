@@ -55,9 +55,8 @@ async def add_up(
                 each.add(session, tokens_in, tokens_out, cost, unpriced)
         for problem in problems(listed):
             notify(problem)
-        return [groups[name].row(name) for name in sorted(groups, key=lambda name: (name is None, name))], total.row(
-            None
-        )
+        names = sorted(groups, key=lambda name: (name is None, name))
+        return [groups[name].row(name) for name in names], total.row(None)
 
     return await archive.consult(Selection(labels=labels), add)
 
