@@ -73,7 +73,7 @@ class JournalReader:
             raise DamagedJournal(self.session, error.line, error.detail, self.seq) from None
 
 
-@frozen
+@frozen(eq=False, repr=False)
 class Stored:
     """A session as its journal leaves it."""
 

@@ -13,7 +13,6 @@ from agentctl_core.state import State
 from agentctl_core.util.json import Json, loads
 from agentctl_shell.errors import AgentctlError, Hint, SessionBusy, StoreError, UsageError
 from agentctl_shell.ports import Lease, Store
-from agentctl_shell.process import markers
 from agentctl_shell.runtime.journal import load
 
 PROMPT_CHARS = 200
@@ -46,19 +45,26 @@ def summarise(state: State, created: int, updated: int, begin: Begin | None = No
 @asynccontextmanager
 async def kept_fresh(lease: Lease, summary: Callable[[], Json]) -> AsyncIterator[None]:
     """Store the summary now and then, so that the list follows a long run."""
-    over = asyncio.get_running_loop().create_future()
+    loop, writing = asyncio.get_running_loop(), list[asyncio.Task[None]]()
+    timer: asyncio.TimerHandle
 
-    async def refresh() -> None:
-        while not (await asyncio.wait([over], timeout=REFRESH_S))[0]:
-            with suppress(StoreError):  # only a cache
-                await lease.describe(summary())
+    async def write() -> None:
+        with suppress(StoreError):  # only a cache
+            await lease.describe(summary())
 
-    refreshing = asyncio.create_task(refresh())
+    def refresh() -> None:
+        nonlocal timer
+        timer = loop.call_later(REFRESH_S, refresh)
+        if all(task.done() for task in writing):
+            writing[:] = [asyncio.create_task(write())]
+
+    timer = loop.call_later(REFRESH_S, refresh)  # Most runs end before it, and so need no task.
     try:
         yield
     finally:
-        over.set_result(None)
-        await refreshing  # or a late write could replace the final summary
+        timer.cancel()
+        for task in writing:
+            await task  # or a late write could replace the final summary
 
 
 async def list_sessions(store: Store) -> list[Json]:
@@ -207,6 +213,8 @@ def _sent(letter: bytes) -> int:
 
 def has_live_command(scratch: Path) -> bool:
     """A command that outlived its runner holds its call's lock."""
+    from agentctl_shell.process import markers
+
     for path in scratch.glob(f"*/{markers.LOCK}"):
         try:
             with path.open("rb") as lock:

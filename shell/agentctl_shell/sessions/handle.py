@@ -16,7 +16,7 @@ from agentctl_shell.runtime.runner import HandedOver as HandedOver
 Ended = TypeVar("Ended")
 
 
-@frozen
+@frozen(eq=False, repr=False)
 class Outcome:
     finished: Json  # the run_finished event
     state: State

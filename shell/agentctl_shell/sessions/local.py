@@ -31,12 +31,11 @@ from agentctl_shell.sessions.handle import Caller, Outcome
 from agentctl_shell.sessions.request import CancelRequest, DecideRequest, RunRequest, StartRequest
 from agentctl_shell.telemetry import variables as telemetry
 from agentctl_shell.tools.registry import ToolSetup
-from agentctl_shell.writer import settled
 
 SNAPSHOT = "snapshot"
 
 
-@frozen
+@frozen(eq=False, repr=False)
 class Held:
     """A session under this process's lease, with the one reading of its journal."""
 
@@ -51,6 +50,8 @@ async def leased(environment: Environment, session: str, *, create: bool = False
     try:
         yield lease
     except asyncio.CancelledError:
+        from agentctl_shell.writer import settled
+
         await settled()  # The next holder must not meet a write that is still under way.
         raise
     finally:
@@ -185,8 +186,8 @@ class LocalRun:
                 previous=previous,
                 record=request.record,
                 reviewer=environment.reviewer,
+                validates_answer=bool(request.validate_answer),
             )
-            settings = evolve(settings, validates_answer=bool(request.validate_answer))
         save = partial(self._save_artifacts, options.output_dir) if options.output_dir else None
         return settings, evolve(ports, save_artifacts=save, validate_answer=request.validate_answer)
 

@@ -23,7 +23,7 @@ from agentctl_shell.models.providers import default_model
 from agentctl_shell.pool import Pool
 from agentctl_shell.ports import Environment, Lease, Listener, Store
 from agentctl_shell.runtime.journal import JournalReader, load
-from agentctl_shell.sessions import admission, catalog, control, local, setup
+from agentctl_shell.sessions import admission, catalog, local, setup
 from agentctl_shell.sessions.handle import Caller, Outcome, Run
 from agentctl_shell.sessions.request import DecideRequest, ResumeRequest, RunRequest, StartRequest
 from agentctl_shell.stores.registry import open_store
@@ -121,15 +121,21 @@ class Sessions:
 
     async def steer(self, session: str, message: str) -> None:
         """Leave a message for the next turn, of this run or a later one."""
+        from agentctl_shell.sessions import control
+
         await control.steer(self.environment, session, message)
 
     async def cancel(self, session: str, cause: CancelCause = "cancel") -> str:
         """Stop the session, running or not. Returns the status that it is left with."""
+        from agentctl_shell.sessions import control
+
         caller = Caller(_telling_of_crashed_hooks(None, self.environment))
         return await control.cancel(self.environment, session, cause, caller)
 
     async def decide(self, request: DecideRequest) -> bool:
         """Store a decision without going on. Returns whether a process that runs the session took it."""
+        from agentctl_shell.sessions import control
+
         return await control.decide(self.environment, request)
 
     async def fork(

@@ -1,7 +1,7 @@
 """From options to the settings of the core and the ports of the runner."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
@@ -11,7 +11,7 @@ from attrs import evolve
 
 from agentctl_core.effects import CallModel
 from agentctl_core.pieces import Failure
-from agentctl_core.settings import Settings, ToolSpec
+from agentctl_core.settings import Hook, Settings, ToolSpec
 from agentctl_core.util.json import well_formed
 from agentctl_core.util.text import map_strings
 from agentctl_shell import paths
@@ -27,7 +27,15 @@ from agentctl_shell.runtime.executor import Ports
 from agentctl_shell.sessions.settings import build_settings
 from agentctl_shell.sessions.shared import Shared
 from agentctl_shell.telemetry import variables as telemetry
-from agentctl_shell.tools.registry import Toolbox, ToolSetup, local_tools, open_toolbox, program_hooks, remote_tools
+from agentctl_shell.tools.registry import (
+    Toolbox,
+    ToolSetup,
+    local_tools,
+    once,
+    open_toolbox,
+    program_hooks,
+    remote_tools,
+)
 
 if TYPE_CHECKING:
     from agentctl_shell.models.client import ModelClient
@@ -38,14 +46,19 @@ _OWN_SECRETS = ("AGENTCTL_SERVE_TOKEN", "TEMPORAL_API_KEY")
 
 
 def redactor_for(environment: Environment, options: Options) -> Redactor:
+    env = environment.env
+    keys = once(environment.memo, "keys", (env, options), lambda: _keys(env, options))
+    return Redactor(keys).protect(env, options.workspace, options.secret)
+
+
+def _keys(env: Mapping[str, str], options: Options) -> list[str]:
     tokens = (*_OWN_SECRETS, *(agent["token_env"] for agent in options.agents.values() if "token_env" in agent))
-    keys = [*providers.secrets(environment.env, options.providers), *telemetry.header_values(environment.env)]
+    keys = [*providers.secrets(env, options.providers), *telemetry.header_values(env)]
     if options.mcp_servers:
         from agentctl_shell.tools.mcp.variables import keys_of
 
-        keys = [*keys, *keys_of(options.mcp_servers, environment.env)]
-    redactor = Redactor([*keys, *options.secrets, *(environment.env.get(name, "") for name in tokens)])
-    return redactor.protect(environment.env, options.workspace, options.secret)
+        keys += keys_of(options.mcp_servers, env)
+    return [*keys, *options.secrets, *(env.get(name, "") for name in tokens)]
 
 
 def tool_setup(environment: Environment, options: Options, session: str = "", scratch: Path | None = None) -> ToolSetup:
@@ -102,6 +115,7 @@ async def assemble(
     previous: Settings | None,
     reviewer: Reviewer | None = None,
     record: Path | None = None,
+    validates_answer: bool = False,
 ) -> tuple[Settings, Ports]:
     options, redactor = setup.options, setup.redactor
     model = options.model or providers.default_model(setup.env)
@@ -116,17 +130,25 @@ async def assemble(
         check_nothing_is_lost(
             previous, options, [tool.spec.name for tool in toolbox.tools], toolbox.hooks, setup.notify
         )
-    settings = _settings(setup, toolbox, model, prompt, previous, who_answers(reviewer, setup.store))
+    settings = _settings(setup, toolbox, model, prompt, previous, who_answers(reviewer, setup.store), validates_answer)
     _check_models(settings, models.client)
     async with _by_deadline(began, options.deadline, "the local model"):
         await models.client.warm(model)
     tools = {tool.spec.name: tool for tool in toolbox.tools}
-    ports = Ports(models, tools, toolbox.hooks, reviewer, redactor, lease.scratch, lease.place, now)
-    return settings, evolve(ports, checkpoint=partial(_checkpoint, setup, record))
+    checkpoint = partial(_checkpoint, setup, record)
+    return settings, Ports(
+        models, tools, toolbox.hooks, reviewer, redactor, lease.scratch, lease.place, now, checkpoint=checkpoint
+    )
 
 
 def _settings(
-    setup: ToolSetup, toolbox: Toolbox, model: str, prompt: str, previous: Settings | None, reviewer: Answerer
+    setup: ToolSetup,
+    toolbox: Toolbox,
+    model: str,
+    prompt: str,
+    previous: Settings | None,
+    reviewer: Answerer,
+    validates_answer: bool,
 ) -> Settings:
     options, redactor = setup.options, setup.redactor
     if options.until and redactor.text(options.until) != options.until:
@@ -136,10 +158,21 @@ def _settings(
     catalog = [_for_starter(tool.spec) if model == "local" else tool.spec for tool in toolbox.tools]
     # The prompt counts only where it chooses the tools.
     memo = setup.memo if previous is None and options.max_tools is None else None
-    made_from = (options, model, catalog, toolbox.python_hooks, reviewer, redactor.secrets)
-    last: tuple[object, Settings] | None = (memo or {}).get("settings")
-    if last and last[0] == made_from:
-        return last[1]
+    made_from = (options, model, catalog, toolbox.python_hooks, reviewer, tuple(redactor.secrets), validates_answer)
+    build = partial(_new_settings, setup, catalog, toolbox.python_hooks, model, prompt, previous, reviewer)
+    return once(memo, "settings", made_from, lambda: evolve(build(), validates_answer=validates_answer))
+
+
+def _new_settings(
+    setup: ToolSetup,
+    catalog: list[ToolSpec],
+    hooks: list[Hook],
+    model: str,
+    prompt: str,
+    previous: Settings | None,
+    reviewer: Answerer,
+) -> Settings:
+    options, redactor = setup.options, setup.redactor
     # The name is not repeated, since a value may have been given in its place.
     if any(len(setup.env.get(name, "").strip()) < MIN_NAMED_LENGTH for name in options.secret):
         setup.notify(
@@ -149,7 +182,7 @@ def _settings(
         options,
         model=model,
         catalog=catalog,
-        hooks=toolbox.python_hooks,
+        hooks=hooks,
         prompt=prompt,
         previous=previous,
         notify=setup.notify,
@@ -159,8 +192,6 @@ def _settings(
     settings = evolve(settings, options={**(settings.options or {}), "store_location": setup.store.location})
     # A key may have found its way into AGENTS.md, a system prompt or a tool's description.
     redacted: Settings = map_strings(settings, lambda text: redactor.text(well_formed(text)))
-    if memo is not None:
-        memo["settings"] = made_from, redacted
     return redacted
 
 

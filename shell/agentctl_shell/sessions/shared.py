@@ -9,7 +9,7 @@ from contextlib import AsyncExitStack, aclosing
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from attrs import define, evolve
+from attrs import evolve
 
 from agentctl_core.effects import CallModel
 from agentctl_core.pieces import Failure
@@ -61,10 +61,9 @@ class _Relay(Redactor):
         self._runs = [each for each in self._runs if each is not run]
 
 
-@define
 class _Client:
-    models: "ModelClient"
-    has_lost_its_server: bool = False
+    def __init__(self, models: "ModelClient") -> None:
+        self.models, self.has_lost_its_server = models, False
 
 
 class SharedModels:

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
 from functools import partial
 from pathlib import Path, PurePath
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from attrs import frozen
 
@@ -31,11 +31,13 @@ if TYPE_CHECKING:
     from agentctl_shell.process.sandbox import Sandbox
     from agentctl_shell.tools.python.decorators import PythonHook, PythonTool
 
+Made = TypeVar("Made")
+
 # People had tools of these names before agentctl did, so theirs take the place of ours.
 _YIELDING = ("process", *(name for names in selection.ON_REQUEST.values() for name in names))
 
 
-@frozen
+@frozen(eq=False, repr=False)
 class ToolSetup:
     """What the tools and the models of one run are made from."""
 
@@ -55,11 +57,21 @@ class ToolSetup:
     memo: dict[Hashable, Any] | None = None
 
 
-@frozen
+@frozen(eq=False, repr=False)
 class Toolbox:
     tools: list[Tool]
     hooks: dict[str, HookRunner]  # by name
     python_hooks: list[Hook]  # No config file declares these.
+
+
+def once(memo: dict[Hashable, Any] | None, name: str, made_from: object, make: Callable[[], Made]) -> Made:
+    """With an `Environment.memo`, what was last made under that name, if it was made from the same."""
+    if memo is None:
+        return make()
+    if name not in memo or memo[name][0] != made_from:
+        memo[name] = made_from, make()
+    made: Made = memo[name][1]
+    return made
 
 
 def local_tools(setup: ToolSetup) -> list[Tool]:
@@ -70,7 +82,8 @@ def local_tools(setup: ToolSetup) -> list[Tool]:
 
 def _built_in_tools(setup: ToolSetup, launch: Launch) -> list[Tool]:
     options = setup.options
-    readable = (*skill_folders(options), *([setup.scratch] if setup.scratch else ()))
+    skills = once(setup.memo, "skills", (options,), lambda: skill_folders(options))
+    readable = (*skills, *([setup.scratch] if setup.scratch else ()))
     protected = (*_own_folders(setup), *options.config_files)
     workspace = Workspace(options.workspace, options.add_dir, protected, readable, setup.redactor)
     return [
@@ -178,7 +191,9 @@ def _launch(setup: ToolSetup, sandbox: "Sandbox | None") -> Launch:
 
 
 def _own_folders(setup: ToolSetup) -> tuple[Path, ...]:
-    return paths.state_dir(setup.env), paths.config_dir(setup.env), paths.cache_dir(setup.env), *setup.store.own_folders
+    finders = (paths.state_dir, paths.config_dir, paths.cache_dir)
+    found = once(setup.memo, "own folders", (setup.env,), lambda: [find(setup.env) for find in finders])
+    return *found, *setup.store.own_folders
 
 
 def _sandbox(setup: ToolSetup) -> "Sandbox | None":

@@ -10,6 +10,7 @@ from agentctl_core.journal import codec
 from agentctl_core.journal.deltas import HOLD_MS, Merger
 from agentctl_core.journal.format import FORMAT, REMEMBERED, Entry, Header, LineReader, LineWriter, Unreadable
 from agentctl_core.pieces import Delta, Piece, Stopped
+from agentctl_core.settings import Settings
 
 
 def written(entries, kind="journal"):
@@ -35,6 +36,15 @@ def test_entries_come_back_as_they_were_and_a_large_value_is_stored_once():
 def test_text_that_looks_like_a_reference_stays_text():
     entries = steers("@@0", "@@", "@@ -1 +1 @@", '"@@0"', "\u2028é\n")
     assert read(written(entries)) == entries
+
+
+def test_settings_that_repeat_keep_the_strings_and_numbers_of_their_own_journal():
+    def configured(system, **options):
+        return Entry(Steer(1, "id", ""), (facts.Configured("", Settings("m", "/", system, options=options)),), 0)
+
+    first, other = configured("a" * 300, on=1), configured("b" * 300, on=1)
+    for entries in ([first], [other], [*steers("c" * 300), first], [first, first], [configured("a" * 300, on=True)]):
+        assert repr(read(written(entries))) == repr(entries)
 
 
 def test_a_value_is_stored_again_once_readers_have_forgotten_it():

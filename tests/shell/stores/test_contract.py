@@ -1,6 +1,7 @@
 """What every store promises."""
 
 import asyncio
+import os
 from hashlib import sha256
 
 import pytest
@@ -208,3 +209,21 @@ def test_memory_forgets_the_session_that_has_rested_longest():
         await held.release()
 
     asyncio.run(job(MemoryStore()))
+
+
+def test_sessions_share_a_sync_of_their_folder_only_if_it_began_after_they_were_made(tmp_path, monkeypatch):
+    synced = []
+    monkeypatch.setattr(os, "fsync", lambda descriptor: synced.append(os.fstat(descriptor).st_ino))
+
+    async def job(store):
+        leases = [await store.acquire(name, create=True) for name in "ab"]
+        for lease in leases:
+            await lease.sync()
+        leases.append(await store.acquire("c", create=True))
+        await leases[-1].sync()
+        parts = [tmp_path.rglob(name) for name in ("sessions", "[abc]", "journal.jsonl")]
+        assert [[synced.count(path.stat().st_ino) for path in each] for each in parts] == [[2], [1] * 3, [1] * 3]
+        for lease in leases:
+            await lease.release()
+
+    with_store(None, tmp_path, job)

@@ -1,5 +1,7 @@
 """The artifact tools. They only store a call's content, which is safe to repeat; the core makes the change."""
 
+from functools import cache
+
 from agentctl_core.effects import Execute
 from agentctl_core.messages import ToolResult
 from agentctl_core.settings import ToolEffect, ToolSpec
@@ -20,8 +22,13 @@ def _spec(name: str, description: str, required: Json, optional: Json, effect: T
 
 
 def artifact_tools(store: Store, session: str, workspace: Workspace) -> list[Tool]:
+    return [_ArtifactTool(spec, store, session, workspace) for spec in _specs()]
+
+
+@cache
+def _specs() -> list[ToolSpec]:
     position = {"index": {"type": "integer", "minimum": 0, "description": "From 0"}}
-    specs = [
+    return [
         _spec(
             "create_artifact",
             "Start a named output for the user, such as report.md.",
@@ -34,7 +41,6 @@ def artifact_tools(store: Store, session: str, workspace: Workspace) -> list[Too
         _spec("complete_artifact", "Mark an artifact as finished.", _TARGET, {}),
         _spec("list_artifacts", "List the artifacts.", {}, {}, "read"),
     ]
-    return [_ArtifactTool(spec, store, session, workspace) for spec in specs]
 
 
 class _ArtifactTool(Tool):
