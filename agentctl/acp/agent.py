@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, cast
 
 from acp.core import DEFAULT_STDIO_BUFFER_LIMIT_BYTES
@@ -18,6 +18,7 @@ from agentctl.acp.prompt import STILL_WAITING, OpenSession, Prompt, open_questio
 from agentctl.acp.updates import Updates, note, question_in_chat
 from agentctl_core.events.envelope import timestamp
 from agentctl_core.state import State
+from agentctl_core.util.json import is_too_deep, loads
 from agentctl_shell.errors import AgentctlError, RemovedSession, UnknownSession, UsageError
 from agentctl_shell.sessions.request import ResumeRequest, new_session_id
 from agentctl_shell.sessions.service import Sessions
@@ -141,6 +142,25 @@ class EditorAgent:
             raise RequestError(RequestError.internal_error().code, said) from None
 
 
+class _Messages(asyncio.StreamReader):
+    """The editor's lines, for the SDK. It would gather one of any length, and die of one that is nested too deeply."""
+
+    def __init__(self, source: asyncio.StreamReader) -> None:
+        super().__init__()
+        self._source, self.was_too_long = source, False
+
+    async def readuntil(self, separator: Any = b"\n") -> bytes:
+        try:
+            line = await self._source.readuntil(separator)
+        except asyncio.LimitOverrunError:
+            self.was_too_long = True
+            raise asyncio.IncompleteReadError(b"", None) from None
+        with suppress(ValueError):
+            if line.isspace() or not is_too_deep(loads(line)):
+                return line
+        return b"no JSON\n"  # The SDK answers this with a parse error.
+
+
 async def serve(agent: EditorAgent, stop: asyncio.Event) -> None:
     """Until stdin closes or `stop` is set. The SDK then cancels each open request, and waits for it."""
     reader, writer = await acp.stdio_streams(DEFAULT_STDIO_BUFFER_LIMIT_BYTES)
@@ -148,10 +168,13 @@ async def serve(agent: EditorAgent, stop: asyncio.Event) -> None:
     with open(os.devnull) as nothing:
         os.dup2(nothing.fileno(), 0)
     os.dup2(2, 1)
-    serving = asyncio.create_task(acp.run_agent(cast(acp.Agent, agent), writer, reader))
+    serving = asyncio.create_task(acp.run_agent(cast(acp.Agent, agent), writer, messages := _Messages(reader)))
     stopping = asyncio.create_task(stop.wait())
     stopping.add_done_callback(lambda _: serving.cancel())
     try:
         await serving
     finally:
         stopping.cancel()
+    if messages.was_too_long:
+        most = DEFAULT_STDIO_BUFFER_LIMIT_BYTES >> 20
+        raise UsageError(f"A message from the editor has over {most} MiB. Name a large file instead of attaching it.")

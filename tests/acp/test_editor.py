@@ -393,3 +393,8 @@ def test_a_plain_run_imports_none_of_it(user):
     user.env["PYTHONPROFILEIMPORTTIME"] = "1"
     imported = [line.rpartition("|")[2].strip() for line in user("run", "Hello.").err.splitlines()]
     assert "agentctl.cli.foreground" in imported and [name for name in imported if "acp" in name.split(".")] == []
+
+
+def test_a_message_that_is_too_deep_is_refused_and_one_that_is_too_long_ends_it(user):
+    ran = user.wait(user.start("acp", stdin=subprocess.PIPE), b"[" * 100_000 + b"\n" + bytes(51 * 2**20))
+    assert (ran.code, json.loads(ran.out)["error"]["message"], "over 50 MiB" in ran.err) == (2, "Parse error", True)
