@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import shutil
 import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
@@ -20,6 +19,7 @@ from agentctl_shell.sessions.request import MAX_MESSAGE_CHARS
 STDIN = "-"
 DELIMITERS = ",;\t|"
 MAX_TITLE_ROWS = 50
+MAX_COLUMNS = 16_384  # No spreadsheet has more.
 
 Located = tuple[str, Any]  # Where an item stands, in words for a person, and the item.
 
@@ -55,7 +55,7 @@ def _opened(name: str) -> Iterator[IO[str]]:
     with ExitStack() as stack:
         file: IO[bytes] = stack.enter_context(open(0 if name == STDIN else name, "rb", closefd=name != STDIN))
         if not file.seekable() or name == STDIN:
-            shutil.copyfileobj(file, copy := stack.enter_context(tempfile.TemporaryFile()))
+            _spool(file, copy := stack.enter_context(tempfile.TemporaryFile()))
             file = copy
         file.seek(0)
         if (start := file.read(4)) in _WORKBOOKS:
@@ -64,6 +64,14 @@ def _opened(name: str) -> Iterator[IO[str]]:
             raise _Unreadable(1, "it is empty. Did the command that wrote it fail?")
         file.seek(0)
         yield io.TextIOWrapper(file, json.detect_encoding(start), "surrogateescape")
+
+
+def _spool(source: IO[bytes], copy: IO[bytes]) -> None:
+    """It stops inside a line that `_lines` will refuse, so a stream that has no lines doesn't fill the disk."""
+    run = 0  # bytes without a line end
+    while run <= 4 * MAX_MESSAGE_CHARS and (chunk := source.read(2**16)):
+        copy.write(chunk)
+        run = 0 if b"\n" in chunk or b"\r" in chunk else run + len(chunk)
 
 
 def _lines(file: IO[str]) -> Iterator[str]:
@@ -106,6 +114,8 @@ def _records(file: IO[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
     reader, line = csv.reader(_lines(file), delimiter=delimiter, skipinitialspace=True, strict=True), 1
     try:
         for cells in reader:
+            if len(cells) > MAX_COLUMNS:
+                raise _Unreadable(line, f"this row has over {MAX_COLUMNS:,} cells. Is it the right file?")
             if any(map(str.strip, cells)):
                 yield line, [cell.strip() for cell in cells]
             line = reader.line_num + 1

@@ -1,7 +1,10 @@
-"""A table's header, where the template names no column to know it by."""
+"""A table's header, where the template names no column to know it by, and files that are no list of items."""
+
+import subprocess
 
 import pytest
 
+from agentctl.batch import files
 from agentctl.batch.files import read_items
 from agentctl_shell.errors import UsageError
 
@@ -15,3 +18,17 @@ def test_a_row_is_never_guessed_to_be_the_header(tmp_path):
     (path := tmp_path / "t.csv").write_text("name\nSmith, John\nLee, Ann\n")
     with pytest.raises(UsageError, match="line 1: this may be a title or the header"):
         list(read_items(str(path), ()))
+
+
+def test_a_row_wider_than_any_sheet_is_refused(tmp_path):
+    (path := tmp_path / "t.csv").write_text("a,b\n" + "," * files.MAX_COLUMNS + "x\n")
+    with pytest.raises(UsageError, match="line 2: this row has over 16,384 cells"):
+        list(read_items(str(path), ["a"]))
+
+
+def test_a_stream_with_no_line_end_is_not_read_to_its_end(monkeypatch):
+    monkeypatch.setattr(files, "MAX_MESSAGE_CHARS", 1000)
+    with subprocess.Popen(["head", "-c", "10000000", "/dev/zero"], stdout=subprocess.PIPE) as writer:
+        with pytest.raises(UsageError, match="line 1: it has over 1,000 characters"):
+            list(read_items(f"/dev/fd/{writer.stdout.fileno()}", ["a"]))
+        assert writer.stdout.read()
