@@ -1,6 +1,11 @@
+import sys
+
 import pytest
 
+from support.faults import cli
 from support.memory import Owner
+
+__all__ = ["cli"]
 
 
 @pytest.fixture
@@ -29,3 +34,10 @@ def test_a_label_selects_in_every_command(owner, user):
     assert user("gc", "--older-than", "0", *red).out == "a\n"
     nothing = user("search", "quokka", *red)
     assert (nothing.code, nothing.out, nothing.err) == (0, "", "No session matches.\n")
+
+
+def test_a_search_by_meaning_without_the_extra_says_how_to_install_it(cli, owner, monkeypatch):
+    owner.run("a", "A quokka.")
+    monkeypatch.setitem(sys.modules, "numpy", None)
+    refused = cli("search", "quokka", "--embedder", "local")
+    assert (refused.code, 'pip install ".[memory]"' in refused.err) == (2, True)

@@ -50,6 +50,8 @@ async def open_embedder(
     if name == "none":
         yield None
     elif name == "local":
+        for library in filter(lambda each: not find_spec(each), _LIBRARIES):
+            import_extra(library, "memory")
         yield LocalEmbedder(env, notify, is_named=bool(options.embedder))
     elif name.startswith("local/"):
         raise UsageError("--embedder takes `local` with no model after it, `none`, or a provider's PROVIDER/MODEL.")
@@ -89,8 +91,6 @@ class LocalEmbedder:
         targets = {name: folder / Path(name).name for name in SHA256}
         if all(map(Path.exists, targets.values())):
             return folder
-        for library in _LIBRARIES:
-            import_extra(library, "memory")
         async with cache.locked(REPO, self._env, self._notify):
             self._mark_attempt(marker := folder / "attempted")
             for name, target in targets.items():

@@ -63,7 +63,8 @@ class Notes:
         """All of them, or none if one doesn't exist."""
         stored = await self._store.notes(self.key)
         if not missing_ok and (unknown := [id for id in ids if id not in stored]):
-            raise UsageError(f"There is no note {unknown[0][:100]!r} for the {self._scope.replace(':', ' ', 1)}.")
+            scope = self._scope.replace(":", " ", 1)
+            raise UsageError(f"There is no note {unknown[0][:100]!r} for the {scope}. `memory list` shows the ids.")
         for id in stored.keys() & ids:
             await self._store.drop_note(self.key, id)
 
