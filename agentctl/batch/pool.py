@@ -96,7 +96,11 @@ class Pool:
         self._sessions, self._plan, self._watcher, self._tally = sessions, plan, watcher, watcher.tally
         self._pace, self._notices = Pace(plan.jobs), set[str]()
         self._environment = evolve(
-            sessions.environment, notify=self._notify_once, before_request=self._pace.wait, memo={}
+            sessions.environment,
+            env=dict(sessions.environment.env),  # Every item gets the same, so what follows from them is kept.
+            notify=self._notify_once,
+            before_request=self._pace.wait,
+            memo={},
         )
         self._runs: dict[str, Run[Outcome]] = {}
         self._tasks: set[asyncio.Task[ItemResult]] = set()

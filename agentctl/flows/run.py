@@ -64,6 +64,7 @@ class FlowRun:
         self._sessions, self._id, self._plan, self._watch = sessions, id, plan, watch
         self._values: Json = {}
         self._made_by: dict[str, str] = {}  # by step, a digest of its sessions' ids
+        self._numbers: defaultdict[str, list[int]] | None = None
         self._pool: Pool | None = None
         self._cause: CancelCause | None = None
 
@@ -132,12 +133,7 @@ class FlowRun:
     async def _renumbered(self, step: Step, items: list[Item], length: int) -> list[Item]:
         """An item that has moved in its list keeps the number under which it ran, or it would run twice."""
         stem = f"{self._id}.{step.id}."
-        found = (
-            each["session"].removeprefix(stem)
-            for each in await self._sessions.summaries()
-            if each["session"].startswith(stem)
-        )
-        numbers = sorted(int(each) for each in found if each.isdecimal())
+        numbers = await self._numbers_under(stem)
         ran = {f"{stem}{n}": _digest_of((await self._versions(f"{stem}{n}"))[1]) for n in numbers}
         kept = {item.session: item.session for item in items if ran.get(item.session) == _digest_for(item)}
         spare = defaultdict[str | None, list[str]](list)
@@ -151,6 +147,16 @@ class FlowRun:
             evolve(item, session=kept.get(item.session) or (next(unused) if item.session in taken else item.session))
             for item in items
         ]
+
+    async def _numbers_under(self, stem: str) -> list[int]:
+        """Of the sessions that earlier runs left. A step makes only its own, so one listing serves every step."""
+        if self._numbers is None:
+            self._numbers = defaultdict(list)
+            for summary in await self._sessions.summaries():
+                start, dot, number = summary["session"].rpartition(".")
+                if number.isdecimal() and start.startswith(self._id):
+                    self._numbers[start + dot].append(int(number))
+        return sorted(self._numbers[stem])
 
     async def _versions(self, session: str) -> tuple[str, State, str]:
         """The name and state of its latest version, and the name that the next would get."""

@@ -5,10 +5,10 @@ from typing import Any
 
 from attrs import evolve, frozen
 
-from agentctl_core import lifecycle
+from agentctl_core import events, lifecycle
+from agentctl_core.effects import Record
 from agentctl_core.facts import Configured, RunFinished
 from agentctl_core.journal.format import Header
-from agentctl_core.journal.restore import events_of
 from agentctl_core.settings import Settings
 from agentctl_core.state import State
 from agentctl_core.util.json import Json
@@ -72,7 +72,7 @@ class Repeats:
         self._resolve(request)
         is_same = _has_message(header, request) and not lifecycle.other_start(settings.options or {}, self._asked)
         if is_same and outline.exchanges == 1 and lifecycle.is_settled("start", State(finished=ending)):
-            return Answer(events_of(request.session, last)[-1], settings)
+            return Answer(events.durable(request.session, last.input.at, Record(ending, last.seq)), settings)
         return None
 
     def _resolve(self, request: StartRequest) -> Redactor:
