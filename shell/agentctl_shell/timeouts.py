@@ -9,12 +9,20 @@ LONGEST_TICK_SECONDS = 1.0
 FEWEST_TICKS = 10
 
 
+def tick_seconds(seconds: float) -> float:
+    """The length of the ticks in which a timeout is counted."""
+    return seconds / _ticks(seconds)
+
+
+def _ticks(seconds: float) -> int:
+    return max(FEWEST_TICKS, ceil(seconds / LONGEST_TICK_SECONDS))
+
+
 @asynccontextmanager
 async def awake_timeout(seconds: float) -> AsyncIterator[asyncio.Timeout]:
     """Like `asyncio.timeout`, but it counts ticks, so a suspension of any length costs only one of them."""
     loop = asyncio.get_running_loop()
-    ticks = max(FEWEST_TICKS, ceil(seconds / LONGEST_TICK_SECONDS))
-
+    ticks = _ticks(seconds)
     timer: asyncio.TimerHandle
 
     def tick(left: int) -> None:

@@ -14,13 +14,15 @@ from support.model import ScriptedModel, call, say, stop, use
 from support.user import BIN, User
 
 KIB = "The quick brown fox jumps high.\n" * 32
+PACE_S = 0.002  # between two deltas, so that each is a network read of its own
 
 # A small parent, since a child's peak memory starts at its parent's.
 LAUNCHER = """
 import os, sys, time
 started = time.perf_counter()
 _, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
-print(time.perf_counter() - started, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10), file=sys.stderr)
+mib = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+print(time.perf_counter() - started, mib, usage.ru_utime + usage.ru_stime, file=sys.stderr)
 sys.exit(status != 0)
 """
 
@@ -28,12 +30,17 @@ sys.exit(status != 0)
 class Sample(NamedTuple):
     seconds: float
     mib: float
+    cpu: float
 
 
 @cache
 def _reply(kind, size):
     if kind == "input":
         return call("write", {"path": "out.txt", "content": KIB * size}, size=16) + stop("tool_calls")
+    if kind == "paced":
+        return [step for event in say(*[" word"] * size) for step in (event, PACE_S)]
+    if kind == "calls":
+        return use(*[("read", {"path": "note.txt"})] * size)
     return say(*[" word"] * size)
 
 
@@ -74,7 +81,7 @@ def timed(user, *command):
         streams = {"stdin": subprocess.DEVNULL, "stdout": out, "stderr": subprocess.PIPE}
         ran = subprocess.run(launcher, cwd=user.workspace, env=user.env, **streams)
     assert ran.returncode == 0, ran.stderr.decode()
-    return Sample(*map(float, ran.stderr.split()[-2:]))
+    return Sample(*map(float, ran.stderr.split()[-3:]))
 
 
 def agentctl(*options):
@@ -82,7 +89,7 @@ def agentctl(*options):
 
 
 def do_work(user, model, work, command):
-    """`work` is deltas-N, input-KIB or turns-N. A sample counts only if all of it was done."""
+    """`work` is deltas-N, paced-N, input-KIB, turns-N or calls-N. A sample counts only if all of it was done."""
     kind, size = work.split("-")[0], int(work.split("-")[1])
     _script(user, model, kind, size)
     sample = timed(user, *command)
@@ -91,5 +98,5 @@ def do_work(user, model, work, command):
     if kind == "input":
         assert user.read("out.txt") == KIB * size and printed["tool_input_delta"] >= size * 64
     else:
-        assert printed["tool_completed" if kind == "turns" else "text_delta"] == size
+        assert printed["tool_completed" if kind in ("turns", "calls") else "text_delta"] == size
     return sample

@@ -9,7 +9,7 @@ from bench.harness import agentctl, bench_user, do_work
 from support.user import ROOT
 
 HERE, HOME = Path(__file__).parent, ROOT / ".services/bench"
-WORK = ("deltas-5", "deltas-20000", "input-256", "turns-200")
+WORK = ("deltas-5", "deltas-20000", "paced-2000", "input-256", "turns-200")
 ROUNDS = 5
 
 
@@ -40,6 +40,10 @@ def _peer():
     return ["node", shutil.copy(HERE / "peer.mjs", HOME / "peer")]
 
 
+def _best(samples):
+    return min(each.seconds for each in samples), min(each.cpu for each in samples)
+
+
 def main():
     others, samples = {"floor": _floor(), "AI SDK": _peer()}, {}
     ours = _installed()
@@ -49,5 +53,6 @@ def main():
                 command = [*others[who], model.url, "m"] if who in others else ours
                 samples.setdefault((work, who), []).append(do_work(user, model, work, command))
     for (work, who), found in samples.items():
-        best, ratio = min(found), min(found).seconds / min(samples[work, "floor"]).seconds
-        print(f"{work:14}{who:10}{best.seconds:6.2f} s {ratio:5.2f}x the floor {max(s.mib for s in found):5.0f} MiB")
+        (wall, cpu), (floor_wall, floor_cpu) = _best(found), _best(samples[work, "floor"])
+        times = f"{wall:6.2f} s {wall / floor_wall:5.2f}x the floor; CPU {cpu:5.2f} s {cpu / floor_cpu:5.2f}x"
+        print(f"{work:14}{who:10}{times} {max(each.mib for each in found):5.0f} MiB")

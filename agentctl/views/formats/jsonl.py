@@ -10,7 +10,12 @@ _UNSAFE = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8\xa9]")
 
 
 def encode(events: Iterable[Json]) -> bytes:
-    lines = b"\n".join([*map(dumps, events), b""])
+    # One at a time, since each result of orjson holds on to 4 KB.
+    buffer = bytearray()
+    for event in events:
+        buffer += dumps(event)
+        buffer += b"\n"
+    lines = bytes(buffer)
     if lines.isascii() and b"\x7f" not in lines:
         return lines
     return _UNSAFE.sub(lambda found: b"\\u%04x" % ord(found[0].decode()), lines)

@@ -12,7 +12,7 @@ Appliers = dict[type, Callable[[State, Any, int], State]]
 
 
 def with_agent(state: State, agent: AgentState) -> State:
-    return evolve(state, agents={**state.agents, agent.id: agent})
+    return state.advanced({**state.agents, agent.id: agent}, state.seq, state.volatile)
 
 
 def open_turn(agent: AgentState) -> Turn:

@@ -40,18 +40,18 @@ class Transition:
             self._sync = Sync(before_change)
 
     def set_volatile(self, **changes: Any) -> None:
-        self.state = evolve(self.state, volatile=evolve(self.volatile, **changes))
+        self.reset(evolve(self.volatile, **changes))
 
     def reset(self, volatile: Volatile) -> None:
-        self.state = evolve(self.state, volatile=volatile)
+        self.state = self.state.advanced(self.state.agents, self.state.seq, volatile)
 
     def start(self, work: Work, ticket: Ticket) -> None:
         """Ask for work, unless it is in flight already."""
         if work.ticket not in self.volatile.tickets:
-            self.set_volatile(tickets={**self.volatile.tickets, work.ticket: ticket})
+            preparing = self.volatile.preparing
+            preparing = preparing | {ticket.subject} if ticket.kind == "prepare" else preparing
+            self.set_volatile(tickets={**self.volatile.tickets, work.ticket: ticket}, preparing=preparing)
             self.emit(work)
-            if ticket.kind == "prepare":
-                self.set_volatile(preparing=self.volatile.preparing | {ticket.subject})
 
     def close(self, name: str) -> None:
         """From now on, answers to this ticket are stale."""

@@ -1,5 +1,6 @@
 """From facts and deltas to events: the declared fields, inside the envelope that all events share."""
 
+from datetime import datetime, timedelta
 from functools import lru_cache
 
 from agentctl_core.effects import Record, Show
@@ -48,9 +49,11 @@ def _envelope(session: str, agent: str, at: int, seq: int) -> Json:
     return envelope
 
 
-@lru_cache(maxsize=16)
 def timestamp(at: int) -> str:
     """RFC 3339 in UTC, to the millisecond."""
-    from datetime import datetime, timedelta
+    return f"{_second(at // 1000)}.{at % 1000:03}Z"
 
-    return (datetime(1970, 1, 1) + timedelta(milliseconds=at)).isoformat(timespec="milliseconds") + "Z"
+
+@lru_cache(maxsize=1)
+def _second(seconds: int) -> str:
+    return (datetime(1970, 1, 1) + timedelta(seconds=seconds)).isoformat()

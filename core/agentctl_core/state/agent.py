@@ -56,7 +56,7 @@ class Checks:
     objection: CheckCompleted | None = None  # The model has yet to hear of this failed check.
 
 
-@frozen
+@frozen(slots=False)
 class Turn:
     reply: NotAsked | Streaming | Committed | Closing = NotAsked()
     calls: Mapping[str, CallState] = EMPTY  # By id, in the order of the reply.
@@ -105,7 +105,7 @@ class Repetition:
         return Repetition((turn, *self.latest)[: len(lengths)], streaks)
 
 
-@frozen
+@frozen(slots=False)
 class AgentState:
     id: str = ROOT
     profiles: tuple[str, ...] = ()  # Those of its ancestors below the root, then its own.

@@ -60,7 +60,7 @@ class Intent:
     at: int = 0
 
 
-@frozen
+@frozen(slots=False)
 class CallState:
     request: ToolCall
     key: str

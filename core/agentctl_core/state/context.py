@@ -12,7 +12,7 @@ FRAME_CHARS = 32  # what a provider adds around each message, call and result
 SUMMARY_HEADING = "Earlier parts of this conversation were replaced by this summary:\n\n"
 
 
-@frozen
+@frozen(slots=False)
 class Context:
     """What the model is shown."""
 

@@ -1,9 +1,10 @@
 """The state of a whole session: its settings, its tree of agents, and what they share."""
 
 from collections.abc import Mapping
+from operator import attrgetter
 from types import MappingProxyType
 
-from attrs import frozen
+from attrs import fields, frozen
 
 from agentctl_core.facts import RunFinished
 from agentctl_core.messages import Prompt
@@ -17,7 +18,7 @@ from agentctl_core.util.json import Json
 from agentctl_core.util.mappings import EMPTY
 
 
-@frozen
+@frozen(slots=False)
 class Exchange:
     """From a user's message to the answer. Budgets count here, for the whole tree."""
 
@@ -58,12 +59,15 @@ class IdSet:
         return IdSet(self.older, newer) if len(newer) < 128 else IdSet(self.older | newer)
 
 
-@frozen
+@frozen(slots=False)
 class State:
+    agents: Mapping[str, AgentState] = MappingProxyType({ROOT: AgentState()})
+    seq: int = 0
+    volatile: Volatile = Volatile()
+
     settings: Settings = Settings(model="")
     tools: Mapping[str, ToolSpec] = EMPTY
     granted: tuple[str, ...] = ()  # allow rules that reviewers added
-    agents: Mapping[str, AgentState] = MappingProxyType({ROOT: AgentState()})
     opening: Prompt | None = None  # the session's first message
     exchange: Exchange = Exchange()
     health: Health = Health()
@@ -73,7 +77,6 @@ class State:
     artifacts: Mapping[str, Json] = EMPTY
     gates: Mapping[str, HookGate] = EMPTY  # of before_run and after_run
 
-    seq: int = 0
     clock: int = 0  # up to when running time has been counted
     messages: int = 0
     replies: int = 0  # the turns that a model has answered
@@ -83,7 +86,9 @@ class State:
     letters: tuple[str, ...] = ()  # the latest ones received
     finished: RunFinished | None = None  # None while a run is going on, or was killed
 
-    volatile: Volatile = Volatile()
+    def advanced(self, agents: Mapping[str, AgentState], seq: int, volatile: Volatile) -> "State":
+        """A turn changes these three some forty times, and the other fields seldom."""
+        return State(agents, seq, volatile, *_others(self))
 
     @property
     def root(self) -> AgentState:
@@ -107,3 +112,6 @@ class State:
         return any(agent.phase == "awaiting_decision" for agent in agents) and not any(
             agent.message or any(call.is_executing for call in agent.calls) for agent in agents
         )
+
+
+_others = attrgetter(*(field.name for field in fields(State)[3:]))

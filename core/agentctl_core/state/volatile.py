@@ -23,7 +23,7 @@ class Ticket:
     aborted: bool = False
 
 
-@frozen
+@frozen(slots=False)
 class Draft:
     """A reply as it arrives. The two texts are ropes: see `text.grow`."""
 
@@ -36,7 +36,7 @@ class Draft:
     first_token_ms: int | None = None
 
 
-@frozen
+@frozen(slots=False)
 class Volatile:
     active: bool = False
     seed: str = ""

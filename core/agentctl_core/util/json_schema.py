@@ -19,26 +19,26 @@ def _refuse_to_fetch(uri: str) -> Any:
 
 @lru_cache(maxsize=1024)
 def _validator(schema: bytes) -> Any:
+    """The schema's validator, or a string that says why it has none."""
     import jsonschema_rs
 
-    return jsonschema_rs.validator_for(loads(schema), retriever=_refuse_to_fetch)
+    try:
+        return jsonschema_rs.validator_for(loads(schema), retriever=_refuse_to_fetch)
+    except Exception as error:  # The library's errors have no common base.
+        return clip(str(error).partition("\n")[0], MAX_MESSAGE_CHARS)
 
 
 def schema_problem(schema: Json) -> str | None:
     """Why this is no usable JSON Schema."""
-    try:
-        _validator(dumps(schema))
-    except Exception as error:  # the library's errors have no common base
-        return clip(str(error).partition("\n")[0], MAX_MESSAGE_CHARS)
-    return None
+    return problem if isinstance(problem := _validator(dumps(schema)), str) else None
 
 
 def violations(schema: Json, value: object) -> str | None:
     """What is wrong with the value, in words that a model can act on."""
-    if problem := schema_problem(schema):
-        return f"the schema itself is unusable: {problem}"
+    if isinstance(validator := _validator(dumps(schema)), str):
+        return f"the schema itself is unusable: {validator}"
     found = []
-    for error in _validator(dumps(schema)).iter_errors(value):
+    for error in validator.iter_errors(value):
         where = "/".join(map(str, error.instance_path))
         found.append(clip(f"{where}: {error.message}" if where else error.message, MAX_MESSAGE_CHARS))
         if len(found) == MAX_REPORTED:

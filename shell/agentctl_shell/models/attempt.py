@@ -17,21 +17,26 @@ from agentctl_core.wire.limits import MAX_ERROR_BYTES
 from agentctl_shell.http.client import Body, Network, drop, read_at_most, read_body
 from agentctl_shell.http.errors import FAULTS, network_failure, not_found_failure, redirect_failure
 from agentctl_shell.redaction import Redactor
-from agentctl_shell.timeouts import awake_timeout
+from agentctl_shell.timeouts import awake_timeout, tick_seconds
 
 ERROR_BODY_SECONDS = 5.0
 THINKING_SECONDS = 3600.0  # how long keep-alives alone may stand for hidden thinking
-SUSPENSION_SECONDS = 1.0  # a wait that overran its limit by more than this was suspended
 
 Read = tuple[list[Piece], bytes]  # what one network read decoded to, and its bytes
 T = TypeVar("T")
 
 
 class _Patience:
-    """What is left of the idle timeout. Only waiting spends it: not a slow consumer, nor a suspension."""
+    """What is left of the idle timeout. Only waiting spends it: not a slow consumer, nor a suspension.
+
+    It counts the ticks that find it waiting, so that a read sets no timer of its own.
+    """
 
     def __init__(self, seconds: float) -> None:
-        self._seconds = seconds
+        self._tick_seconds = tick_seconds(seconds)
+        self._seconds = seconds + self._tick_seconds  # The first tick may come at once.
+        self._waiting: asyncio.Timeout | None = None
+        self._is_ticking = False
         self.renew()
 
     def renew(self) -> None:
@@ -43,13 +48,23 @@ class _Patience:
         self.left = self._seconds if self._thinking_left > 0 else 0
 
     async def wait(self, work: Awaitable[T]) -> T:
-        clock = asyncio.get_running_loop().time
-        began = clock()
-        async with awake_timeout(self.left):
-            result = await work
-        if (waited := clock() - began) < self.left + SUSPENSION_SECONDS:
-            self.left -= waited
-        return result
+        if not self._is_ticking:
+            self._tick_later()
+        try:
+            async with asyncio.timeout(None) as self._waiting:
+                return await work
+        finally:
+            self._waiting = None
+
+    def _tick_later(self) -> None:
+        self._is_ticking = True
+        asyncio.get_running_loop().call_later(self._tick_seconds, self._tick)
+
+    def _tick(self) -> None:
+        self._is_ticking = False
+        if self._waiting and not self._waiting.expired():
+            self.left -= self._tick_seconds
+            self._tick_later() if self.left > 0 else self._waiting.reschedule(0)
 
 
 async def attempt(

@@ -88,7 +88,8 @@ def _keep(transition: Transition, attempt: MessageStarted, draft: Draft) -> None
 
 def _add_deltas(transition: Transition, attempt: MessageStarted, deltas: Sequence[Delta]) -> None:
     message_id, draft = attempt.message_id, transition.volatile.drafts[attempt.message_id]
-    _keep(transition, attempt, _grown(draft, deltas))
+    if (grown := _grown(draft, deltas)) is not draft:
+        _keep(transition, attempt, grown)
     shown: list[tuple[str, Json]] = []
     for delta in deltas:
         if delta.kind != "input":

@@ -42,7 +42,8 @@ def admit_turn(transition: Transition, agent: AgentState) -> None:
     if agent.phase == "paused" and not _passes_after_model(transition, agent):
         return
     turn = agent.turn or NO_TURN
-    unadmitted = _unadmitted(transition.state, turn)
+    if not (unadmitted := _unadmitted(transition.state, turn)):
+        return
     due = unadmitted if agent.superseded else unadmitted - transition.volatile.preparing
     admissions = [(call, admit(transition, agent, call)) for call in turn.in_order(due)]
     if len(due) == len(unadmitted) and all(admission != "waiting" for _, admission in admissions):
