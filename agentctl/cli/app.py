@@ -64,6 +64,7 @@ def run(arguments: list[str]) -> int:
         if isinstance(stream, TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     gc.freeze()
+    gc.set_threshold(10_000)  # A network read makes thousands of objects, which die young by themselves.
     gc.enable()
     try:
         app(arguments, prog_name="agentctl")

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 STALLED_STDERR_S = 2  # how long a finished run waits for a reader of mere progress
 
 
-@frozen
+@frozen(eq=False, repr=False)
 class Style:
     json: bool = False
     coalesce: int = 0

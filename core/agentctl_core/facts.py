@@ -46,8 +46,9 @@ class Fact:
         return True
 
 
-@frozen
 class Private(Fact):
+    __slots__ = ()
+
     @property
     def public(self) -> bool:
         return False

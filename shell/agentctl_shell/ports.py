@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from agentctl_shell.tools.python.decorators import PythonHook, PythonTool
 
 
-@frozen
+@frozen(eq=False, repr=False)
 class Received:
     """What one network read brought, with keys redacted."""
 
@@ -33,7 +33,7 @@ class Models(Protocol):
         """One attempt. Raises nothing: the last piece is a Stopped or a Failure. Closing it drops the connection."""
 
 
-@frozen
+@frozen(eq=False, repr=False)
 class CallContext:
     folder: Path  # this attempt's own, for marks and output; not yet created, and kept until `gc`
     stop: asyncio.Event  # set on a cancel or a timeout: end the work and return within a second
@@ -72,7 +72,7 @@ class Tool:
         """The exchange is over: stop whatever its calls left running."""
 
 
-@frozen
+@frozen(eq=False, repr=False)
 class StandIns:
     """Settings, and tools that only pretend. A run with these starts no tool, hook or MCP server of its options."""
 
@@ -199,7 +199,7 @@ class Store(Protocol):
     async def close(self) -> None: ...
 
 
-@frozen
+@frozen(eq=False, repr=False)
 class Environment:
     """What a process brings to the sessions that it runs."""
 

@@ -28,6 +28,7 @@ from agentctl_shell.runtime.executor import Ports
 from agentctl_shell.runtime.inbox import Inbox
 from agentctl_shell.runtime.journal import Journal, JournalReader, load
 from agentctl_shell.runtime.runner import HandedOver, Runner
+from agentctl_shell.runtime.snapshots import Snapshot
 from simulation import loop, settings, tools
 from simulation.network import Mind, Network
 from simulation.witness import Witness, is_store_failure, lasting
@@ -77,13 +78,14 @@ class Schedule:
         self._settings = settings.choose(self._random)
         self._mind, self._witness = Mind(world), Witness(world)
         self._said, self._numbers = [], count()
+        self._snapshot = None
         self._message = self._say("message")  # repeated until a run of it has been seen to end
 
     async def play(self):
         world, process = self._world, Process(self._world)
         for number in range(ROUGH_INVOCATIONS + CALM_INVOCATIONS):
             world.calm = number >= ROUGH_INVOCATIONS
-            stored = await load(Viewer(world.journal), SESSION)
+            stored = await self._load()
             self._witness.process_starts(stored, process.death)
             if process.has_finished:
                 require(stored.state == lasting(process.runner.state), "the restored state is not the live one")
@@ -101,6 +103,15 @@ class Schedule:
             world.process = None
             await asyncio.sleep(self._random.choice((0, 0.1, 40)))
         raise Violation("faults have stopped, and the session does not complete")
+
+    async def _load(self):
+        """From the last snapshot, unless a power loss or a fork has taken the lines that it stands for."""
+        stored = await load(Viewer(self._world.journal), SESSION, self._snapshot)
+        if stored.state.finished and not stored.finished:  # The run ended before the snapshot.
+            stored = await load(Viewer(self._world.journal), SESSION)
+        if stored.state.seq and not stored.salvaged and not stored.lacks_newline:
+            self._snapshot = Snapshot(stored.state, stored.created, stored.position, {}, stored.outline)
+        return stored
 
     async def _fork(self, parent):
         """Go on in a fork from any point. The world keeps what the parent did, and its markers are out of sight."""

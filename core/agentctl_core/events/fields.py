@@ -9,7 +9,7 @@ from agentctl_core.pieces import Failure, Usage
 from agentctl_core.util.json import Json
 
 
-@frozen
+@frozen(eq=False, repr=False)
 class Field:
     schema: Json
     read: Callable[[Any], object] | None = None  # By default it is the fact's attribute of the same name.
@@ -29,7 +29,7 @@ class Field:
         return evolve(self, schema=self.schema | {"pattern": pattern})
 
 
-@frozen
+@frozen(eq=False, repr=False)
 class EventType:
     name: str
     fact: type | None  # An ephemeral event has none.

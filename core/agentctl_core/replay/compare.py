@@ -8,7 +8,7 @@ from attrs import evolve, frozen
 from agentctl_core import events
 from agentctl_core.effects import Record, Show
 from agentctl_core.inputs import Begin
-from agentctl_core.journal.format import Entry
+from agentctl_core.journal.format import Entry, numbered
 from agentctl_core.journal.restore import events_of
 from agentctl_core.settings import Settings
 from agentctl_core.state import State
@@ -45,9 +45,10 @@ class Replayer:
             input = evolve(input, settings=self._amend(input.settings))
         self.state, effects = step(self.state, input)
         records = [each for each in effects if isinstance(each, Record) and each.fact.public]
-        actual = [events.durable(self._session, input.at, each) for each in records]
-        recorded = events_of(self._session, entry)
-        agreed = recorded[: self._compare(recorded, actual)]
+        agreed = recorded = events_of(self._session, entry)
+        if [(each.seq, each.fact) for each in records] != numbered(entry):  # They may differ only in wording.
+            actual = [events.durable(self._session, input.at, each) for each in records]
+            agreed = recorded[: self._compare(recorded, actual)]
 
         printed: list[Json] = []
         for effect in effects:

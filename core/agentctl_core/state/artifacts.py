@@ -15,7 +15,7 @@ MAX_ARTIFACTS = 1_000
 MAX_PARTS = 10_000
 
 
-@frozen
+@frozen(eq=False, repr=False)
 class Update:
     artifact: Json  # its entry in the index afterwards
     change: Json

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 DIALECTS = ("openai-responses", "openai-chat", "anthropic", "gemini")
 
 
-@frozen
+@frozen(eq=False, repr=False)
 class Dialect:
     writer: "type[BaseWriter]"
     reader: "type[BaseReader]"

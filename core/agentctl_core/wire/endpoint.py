@@ -9,7 +9,7 @@ from attrs import frozen
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
 
 
-@frozen
+@frozen(repr=False)
 class Endpoint:
     dialect: str
     base_url: str
@@ -22,7 +22,7 @@ class Endpoint:
     on_vertex: bool = False  # Google's cloud takes a bearer token, and the model's name in the path
 
 
-@frozen
+@frozen(repr=False)
 class HttpRequest:
     method: str
     url: str

@@ -22,7 +22,7 @@ from agentctl_core.wire.errors import TOO_MANY_BYTES
 EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 
 
-@frozen
+@frozen(eq=False, repr=False)
 class Repair:
     """A row with no change of its own turns on the quirk of its name."""
 

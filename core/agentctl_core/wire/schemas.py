@@ -17,7 +17,7 @@ BOUNDS = frozenset({"minItems", "maxItems", "minimum", "maximum"})
 _FORMATS = (None, "date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid")
 
 
-@frozen
+@frozen(eq=False, repr=False)
 class Subset:
     keywords: frozenset[str]
     whole: Callable[[Json], bool]  # what must be true of the schema

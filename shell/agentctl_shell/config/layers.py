@@ -24,7 +24,7 @@ ORDER = ("user", "project", "session", "config", "profile", "overrides", "variab
 _SETTLED_BY_SESSION = ("base_url", "agent", "system", "output_schema", "tools")
 
 
-@frozen
+@frozen(eq=False, repr=False)
 class Layer:
     rank: str  # one of ORDER
     values: Json  # its hooks are {rank: [hook]}, so that a layer given again replaces its own and no other's

@@ -28,7 +28,7 @@ NAMED_TABLES = ("programs", "agents", "providers", "prices", "mcp_servers")
 TABLES = (*NAMED_TABLES, "hooks")
 
 
-@frozen
+@frozen(eq=False, repr=False)
 class Option:
     panel: str  # Its heading in the docs.
     kind: Kind

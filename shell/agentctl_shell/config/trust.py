@@ -16,7 +16,7 @@ from agentctl_shell.errors import UsageError
 _REMEDY = "Read it, then pass --trust for one session, or run `agentctl trust`."
 
 
-@frozen
+@frozen(eq=False, repr=False)
 class Project:
     file: Path
     content: bytes

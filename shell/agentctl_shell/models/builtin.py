@@ -8,9 +8,9 @@ from agentctl_core.messages import Prompt, Results
 from agentctl_core.pieces import CallClosed, CallOpened, Delta, Failure, Metered, Piece, Stopped, Usage
 from agentctl_core.util.json import Json, dumps, loads
 from agentctl_core.util.text import clip
-from agentctl_shell.models import script
 
 CALL = "call"
+SCRIPT = "script"
 MAX_ERROR_CHARS = 2000
 
 BuiltIn = Callable[[CallModel], tuple[Piece, ...]]
@@ -46,7 +46,13 @@ def _parsed(text: str) -> object:
         return None
 
 
-_BY_PROVIDER: dict[str, BuiltIn] = {CALL: _make_call, script.SCRIPT: script.from_file}
+def _follow_script(request: CallModel) -> tuple[Piece, ...]:
+    from agentctl_shell.models import script
+
+    return script.from_file(request)
+
+
+_BY_PROVIDER: dict[str, BuiltIn] = {CALL: _make_call, SCRIPT: _follow_script}
 
 
 def built_in(model: str) -> BuiltIn | None:
@@ -55,5 +61,7 @@ def built_in(model: str) -> BuiltIn | None:
 
 def check_built_in(model: str) -> None:
     """Raises UsageError if the model is a script whose file is missing or wrong."""
-    if model.startswith(f"{script.SCRIPT}/"):
+    if model.startswith(f"{SCRIPT}/"):
+        from agentctl_shell.models import script
+
         script.read(model)

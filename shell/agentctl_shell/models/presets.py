@@ -10,7 +10,7 @@ CHAT = "openai-chat"
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
 
 
-@frozen
+@frozen(eq=False, repr=False)
 class Preset:
     dialect: str = CHAT
     base_url: str = ""

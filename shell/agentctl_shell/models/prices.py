@@ -15,7 +15,7 @@ _FAMILIES = (
 )
 
 
-@frozen
+@frozen(eq=False, repr=False)
 class Tariff:
     cost: Callable[[Usage], float | None] | None = None
     context_window: int | None = None

@@ -13,7 +13,6 @@ from agentctl_core.util.json import Json, dumps, loads, well_formed
 from agentctl_shell.config import files, validators
 from agentctl_shell.errors import UsageError
 
-SCRIPT = "script"
 SUMMARY = "The conversation so far followed a script."
 
 _FORMS = '{"text": "…"} or {"calls": [{"name": "read", "input": {"path": "a.txt"}}]}'

@@ -34,7 +34,7 @@ _FAULTS = (Exception, SystemExit, asyncio.CancelledError)
 Send = Callable[[tuple[i.Input, bytes | None] | BaseException], Awaitable[None]]
 
 
-@frozen
+@frozen(eq=False, repr=False)
 class Ports:
     models: Models
     tools: Mapping[str, Tool]

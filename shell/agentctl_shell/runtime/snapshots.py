@@ -22,7 +22,7 @@ from agentctl_shell.disk import put_file
 EVERY_LINES = 1500
 
 
-@frozen
+@frozen(eq=False, repr=False)
 class Snapshot:
     state: State
     created: int

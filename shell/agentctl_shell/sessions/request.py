@@ -111,7 +111,7 @@ class UserMessage:
         return Header("journal", session, derive(self.text), derive(self.context, *(each.data for each in self.images)))
 
 
-@frozen
+@frozen(eq=False, repr=False, init=False)
 class _Request:
     intent: ClassVar[lifecycle.Intent]
 
@@ -127,7 +127,7 @@ class _Request:
     stand_ins: StandIns | None = field(default=None, kw_only=True)  # They don't travel either.
 
 
-@frozen
+@frozen(eq=False, repr=False)
 class StartRequest(_Request):
     """It is safe to repeat: it goes on with an unfinished session, and gives a finished one's answer again."""
 
@@ -135,13 +135,13 @@ class StartRequest(_Request):
     message: UserMessage
 
 
-@frozen
+@frozen(eq=False, repr=False)
 class ResumeRequest(_Request):
     intent = "resume"
     message: UserMessage | None = None
 
 
-@frozen
+@frozen(eq=False, repr=False)
 class DecideRequest(_Request):
     intent = "decide"
     message: ClassVar[None] = None
@@ -173,7 +173,7 @@ class DecideRequest(_Request):
         return tuple(evolve(each, by=redactor.text(well_formed(self.by))) for each in letters)
 
 
-@frozen
+@frozen(eq=False, repr=False)
 class CancelRequest(_Request):
     intent = "cancel"
     cause: CancelCause = "cancel"

@@ -29,7 +29,7 @@ ASK_USER_SPEC = ToolSpec(
 )
 
 
-@frozen
+@frozen(eq=False, repr=False)
 class Traits:
     kind: Literal["plan", "question", "delegate", "artifact"] | None = None  # None is an ordinary tool.
     root_only: bool = False

@@ -24,23 +24,23 @@ INSTRUCTIONS = "AGENTS.md"
 
 async def read(bounds: Bounds, path: str, call: Execute, context: CallContext) -> ToolResult:
     watch = Watch(call, context)
-    with content.open_regular(path, bounds.shown(path)) as file:
-        is_quick = os.fstat(file.fileno()).st_size <= INLINE_BYTES and file.read(5) != b"%PDF-"
     try:
-        if is_quick:
-            return _read(bounds, path, call, watch)
+        with content.open_regular(path, bounds.shown(path)) as file:
+            if os.fstat(file.fileno()).st_size <= INLINE_BYTES and os.pread(file.fileno(), 5, 0) != b"%PDF-":
+                return _result(bounds, path, file, call, watch)
         return await asyncio.to_thread(_read, bounds, path, call, watch)
     except UsageError as error:
         raise Refused(str(error)) from None
 
 
 def _read(bounds: Bounds, path: str, call: Execute, watch: Watch) -> ToolResult:
-    bounds.redactor.learn([path, os.path.join(bounds.root, call.input["path"])])  # A link has two names.
+    """A thread opens the file for itself, since it may outlast a cancelled call."""
     with content.open_regular(path, bounds.shown(path)) as file:
         return _result(bounds, path, file, call, watch)
 
 
 def _result(bounds: Bounds, path: str, file: BinaryIO, call: Execute, watch: Watch) -> ToolResult:
+    bounds.redactor.learn([path, os.path.join(bounds.root, call.input["path"])])  # A link has two names.
     shown, size = bounds.shown(path), os.fstat(file.fileno()).st_size
     first = content.count(call.input, "offset") or 1
     limit = min(content.count(call.input, "limit") or MAX_LINES, MAX_LINES)

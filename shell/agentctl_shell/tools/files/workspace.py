@@ -16,7 +16,7 @@ MAX_PATH_LENGTH = 4096
 Access = Literal["read", "search", "change"]
 
 
-@frozen
+@frozen(eq=False, repr=False)
 class Workspace:
     root: Path
     extra: tuple[Path, ...] = ()  # more folders that every tool may touch
