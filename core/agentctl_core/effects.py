@@ -92,7 +92,7 @@ class Execute:
     seen: str | None = None  # the digest of that path when this agent last knew its content
     rules: Rules = Rules()  # for a tool that follows redirects to hosts which its input doesn't name
     recover: bool = False
-    place: str = ""  # the host and folder in which the attempt's marks are kept
+    place: str = ""  # the host and folder in which the attempt's markers are kept
 
 
 @frozen

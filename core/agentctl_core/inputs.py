@@ -61,7 +61,7 @@ class Begin:
     letters: tuple[Letter, ...] = ()
     reviewer: Literal["later", "present", "nobody"] = "later"  # pause, ask in place, or deny
     one_turn: bool = False
-    place: str = ""  # the host and folder in which this process keeps the marks of its calls
+    place: str = ""  # the host and folder in which this process keeps the markers of its calls
     reset_rules: bool = False  # forget the rules that reviewers added
     salvaged: tuple[Streamed, ...] = ()  # the journalled text of messages that a crash left open
     patience_ms: int | None = None  # the longest that this process waits for a retry, if less than usual

@@ -35,7 +35,7 @@ class Models(Protocol):
 
 @frozen(eq=False, repr=False)
 class CallContext:
-    folder: Path  # this attempt's own, for marks and output; not yet created, and kept until `gc`
+    folder: Path  # this attempt's own, for markers and output; not yet created, and kept until `gc`
     stop: asyncio.Event  # set on a cancel or a timeout: end the work and return within a second
     progress: Callable[[str], None]
     # Puts a question and its options to the person at hand, if there is one. It gives None if they decline.
@@ -49,7 +49,7 @@ class Tool:
     spec: ToolSpec
     # Whether `run` and `recover` watch `stop` and the call's timeout. If not, the runner cancels their task.
     stops_itself = False
-    # Whether `recover` can tell without the marks of the host that started the call.
+    # Whether `recover` can tell without the markers of the host that started the call.
     recovers_anywhere = False
     # Whether the tool itself sees to it that no mask replaces a secret. If not, the executor checks its input.
     guards_secrets = False
@@ -108,7 +108,7 @@ class Cursor(Protocol):
 class Lease(Protocol):
     """The right to write one session. Its methods raise StoreError."""
 
-    scratch: Path  # on this host, for the marks and output of calls; created by whoever needs it
+    scratch: Path  # on this host, for the markers and output of calls; created by whoever needs it
     place: str  # the same as an earlier lease's only if `scratch` still holds all that was put there under it
 
     async def append(self, lines: bytes) -> None:

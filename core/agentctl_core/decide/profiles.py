@@ -1,7 +1,7 @@
 """What an agent is, by its place in the tree: its model, system prompt, tools and permissions."""
 
 from agentctl_core.decide.tools.builtin import traits
-from agentctl_core.permissions.rules import Permission, permission_for
+from agentctl_core.permissions.rules import Permission, default_permission, permission_for
 from agentctl_core.settings import Profile, Rules, ToolSpec
 from agentctl_core.state import ROOT, AgentState, CallState, State
 from agentctl_core.util.json import Json
@@ -54,10 +54,9 @@ def tool(state: State, agent: AgentState, name: str) -> ToolSpec | None:
 
 def permission(state: State, agent: AgentState, spec: ToolSpec, call: CallState) -> Permission:
     """The session's permission, which a sub-agent's profile can only make stricter."""
-    default: Permission = "allow" if (spec.effect == "read" and spec.subject != "host") or spec.preapproved else "ask"
     settings = state.settings
     found = permission_for(rules(state, agent), spec, call.input, call.path, settings.workspace, settings.policy)
-    return "ask" if traits(spec).always_asks and found != "deny" else found or default
+    return "ask" if traits(spec).always_asks and found != "deny" else found or default_permission(spec)
 
 
 def rules(state: State, agent: AgentState) -> Rules:

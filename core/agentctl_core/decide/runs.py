@@ -50,7 +50,7 @@ def opens_exchange(state: State, prompt: Prompt) -> bool:
 
 
 def fork(transition: Transition, fork: Fork) -> None:
-    """What the parent did after this point is hidden from the fork, so its open calls are in doubt."""
+    """What the parent did after this point is hidden from the fork, so its open calls have unknown outcomes."""
     transition.reset(Volatile())
     transition.sync()
     transition.record(Forked(ROOT, fork.parent))
@@ -114,7 +114,7 @@ def rest(transition: Transition) -> None:
 
 
 def _finished(state: State) -> RunFinished:
-    ending, reviews = _ending(state), state.reviews()
+    ending = _ending(state)
     if error := state.chores.save_error:
         failure = Failure("output", f"The artifacts were not saved. {error}")
         status = "failed" if ending.status == "completed" else ending.status
@@ -125,8 +125,8 @@ def _finished(state: State) -> RunFinished:
         SIGNAL_EXIT_CODES.get(ending.cause or "", EXIT_CODES[ending.status]),
         state.metered,
         state.turns,
-        pending=tuple(call.id for call, _ in reviews),
-        waiting=tuple({"call_id": c.id, "name": c.name, "input": c.input, "reason": r.reason} for c, r in reviews),
+        pending=tuple(call.id for call, _ in state.reviews()),
+        waiting=tuple(state.waiting()),
         denied=state.exchange.denied,
     )
 

@@ -66,6 +66,11 @@ def permission_for(
     return found or ("allow" if None in allow else None)
 
 
+def default_permission(spec: ToolSpec) -> Permission:
+    """For a call that no rule matches."""
+    return "allow" if (spec.effect == "read" and spec.subject != "host") or spec.preapproved else "ask"
+
+
 def _needs_naming(allow: Sequence[str], spec: ToolSpec, subject: str, workspace: str, policy: Policy) -> bool:
     """Whether the call reaches what no broad rule covers, and no allow pattern names that."""
     if spec.subject == "host":

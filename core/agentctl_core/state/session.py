@@ -98,6 +98,10 @@ class State:
         """The calls that await a decision, through the whole tree."""
         return [(call, call.review) for agent in self.agents.values() for call in agent.calls if call.review]
 
+    def waiting(self) -> list[Json]:
+        """The same calls, as `run_finished` and the readers of a session list them."""
+        return [{"call_id": c.id, "name": c.name, "input": c.input, "reason": r.reason} for c, r in self.reviews()]
+
     def turns_in_flight(self) -> int:
         return sum(1 for each in self.agents.values() if each.message and each.message.purpose == "turn")
 

@@ -11,9 +11,7 @@ from agentctl_shell import disk, paths
 from agentctl_shell.config import files, sources
 from agentctl_shell.config.options import OPTIONS
 from agentctl_shell.config.validators import printable
-from agentctl_shell.errors import UsageError
-
-_REMEDY = "Read it, then pass --trust for one session, or run `agentctl trust`."
+from agentctl_shell.errors import Hint, Notice, UsageError
 
 
 @frozen(eq=False, repr=False)
@@ -58,7 +56,12 @@ def spelt(names: list[str]) -> str:
 
 
 def notice(project: Project, ignored: list[str]) -> str:
-    return f"{printable(project.file)} is not trusted, so these are ignored: {spelt(ignored)}. {_REMEDY}"
+    text = f"{printable(project.file)} is not trusted, so these are ignored: {spelt(ignored)}."
+    return Notice(text, _remedy(project.file))
+
+
+def _remedy(file: Path) -> Hint:
+    return Hint("Read it, then pass --trust for one session, or run", "trust", "-C", printable(file.parent))
 
 
 def once_trusted(workspace: Path, env: Mapping[str, str]) -> Path | None:
@@ -72,12 +75,14 @@ def lapse(workspace: Path, untrusted: Path | None, env: Mapping[str, str], *, by
     """Why a run must not go on where no trusted file applies, if one did: its guards would be dropped unseen."""
     trusted = once_trusted(workspace, env)
     if untrusted and (by_session or trusted == untrusted):
-        return UsageError(f"{printable(untrusted)} has changed since you trusted it. {_REMEDY}")
+        return UsageError(f"{printable(untrusted)} has changed since you trusted it.", _remedy(untrusted))
     if not trusted:
         return None
     if untrusted and os.path.isfile(trusted):
-        return UsageError(f"{printable(untrusted)} is not trusted, and hides {printable(trusted)}, which is. {_REMEDY}")
-    return UsageError(f"{printable(trusted)} was trusted, and is gone. Restore it, or run `agentctl trust --revoke`.")
+        text = f"{printable(untrusted)} is not trusted, and hides {printable(trusted)}, which is."
+        return UsageError(text, _remedy(untrusted))
+    hint = Hint("Restore it, or run", "trust", "--revoke", "-C", printable(trusted.parent))
+    return UsageError(f"{printable(trusted)} was trusted, and is gone.", hint)
 
 
 def is_trusted(project: Project, env: Mapping[str, str]) -> bool:

@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Literal
 
-from agentctl_core.permissions.rules import is_hidden, unreadable_patterns
+from agentctl_core.permissions.rules import default_permission, is_hidden, unreadable_patterns
 from agentctl_core.settings import ASK_USER, Rules, ToolSpec
 from agentctl_core.util import globs
 from agentctl_shell.config import files
@@ -52,7 +52,7 @@ def _permissions(options: Options, tools: Sequence[ToolSpec], reviewer: Reviewer
         return [rule for rule in rules if any(_binds(rule.partition("(")[0], spec) for spec in tools)]
 
     def is_free(spec: ToolSpec) -> bool:
-        by_itself = (spec.effect == "read" and spec.subject != "host") or spec.preapproved
+        by_itself = default_permission(spec) == "allow"
         is_guarded = any(_binds(rule, spec) for rule in (*options.ask, *options.deny))
         return not is_guarded and (by_itself or any(_binds(rule, spec) for rule in options.allow))
 

@@ -32,6 +32,11 @@ def test_on_ask_deny_leaves_an_unknown_outcome_to_a_person():
     assert Scenario(on_ask="deny").use(("a", "bash")).resume().find("a", "unknown").end["status"] == "paused"
 
 
+def test_a_run_that_may_never_pause_refuses_to_repeat_a_call_that_timed_out():
+    run = Scenario(on_ask="deny", on_unknown="report").round("a", "bash", outcome="timeout").use(("b", "bash"))
+    assert (run.result("b")["outcome"], run.say().end["status"]) == ("denied", "completed")
+
+
 def test_a_denial_names_the_part_and_its_rule():
     run = Scenario(tools=(SHELL,), rules=Rules(allow=("bash",), deny=("bash(rm *)",)))
     assert (

@@ -48,3 +48,8 @@ _TRAITS = {
 def traits(spec: ToolSpec) -> Traits:
     is_users_own = spec.name == ASK_USER and spec.category != ASK_USER_SPEC.category  # That name is not reserved.
     return _ORDINARY if is_users_own else _TRAITS.get(spec.name, _ORDINARY)
+
+
+def may_change_workspace(spec: ToolSpec) -> bool:
+    """Whether a snapshot must come before a call. A sub-agent's own calls count for themselves."""
+    return spec.effect != "read" and not traits(spec).kind

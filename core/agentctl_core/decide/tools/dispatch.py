@@ -6,7 +6,7 @@ from itertools import islice, takewhile
 from agentctl_core.decide import chores, profiles
 from agentctl_core.decide.model import turns
 from agentctl_core.decide.tools import admission, results, subagents
-from agentctl_core.decide.tools.builtin import traits
+from agentctl_core.decide.tools.builtin import may_change_workspace, traits
 from agentctl_core.decide.transition import Transition
 from agentctl_core.effects import Execute, Sleep
 from agentctl_core.facts import ResultHeld, ToolStarted
@@ -100,7 +100,7 @@ def _start(transition: Transition, agent: AgentState, call: CallState) -> None:
         return results.refuse(transition, agent, call, ToolResult(paused, "error"))
     if ms := tool_health.throttled_for_ms(state.health, spec, transition.at):
         return transition.start(Sleep(f"pace:{call.id}", ms), Ticket("sleep", agent.id, call.id))
-    if spec.effect != "read" and not traits(spec).kind and not chores.ready_for_change(transition):
+    if may_change_workspace(spec) and not chores.ready_for_change(transition):
         return
     transition.abort_work_on(agent, call.id)
     is_reissued = isinstance(call.progress, Pending) and call.progress.unstarted

@@ -32,9 +32,10 @@ def request(transition: Transition, agent: AgentState, reviews: Sequence[tuple[C
         if not call.review or call.review.reason != reason:
             transition.abort_work_on(agent, call.id)
             transition.record(ReviewRequested(agent.id, call.id, call.name, call.input, reason, _preview(call)))
-    denies = transition.state.settings.on_ask == "deny"
+    settings = transition.state.settings
     for call, reason in reviews:
-        if transition.volatile.reviewer == "nobody" or (denies and reason != "unknown_outcome"):
+        awaits_person = settings.on_ask == "pause" or (reason == "unknown_outcome" and settings.on_unknown == "ask")
+        if transition.volatile.reviewer == "nobody" or not awaits_person:
             advice = rules_behind(transition.state, agent, call) if reason == "policy" else ""
             told = NO_ANSWER if reason == "question" else f"This call did not run. {NOBODY} {advice}".strip()
             transition.record(Reviewed(agent.id, call.id, False, NOBODY))
