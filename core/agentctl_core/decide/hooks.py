@@ -9,7 +9,7 @@ from agentctl_core.facts import Ending, HookRan, Reviewed
 from agentctl_core.inputs import Verdict
 from agentctl_core.pieces import Failure
 from agentctl_core.settings import Hook, HookPoint
-from agentctl_core.state import AgentState, State, Ticket, context
+from agentctl_core.state import AgentState, CallState, State, Ticket, context
 from agentctl_core.state.agent import HookGate
 from agentctl_core.util.json import Json
 
@@ -22,12 +22,21 @@ def progress(state: State, agent: AgentState, on: HookPoint, call_id: str) -> tu
         return _OPEN, None
     gates = agent.turn.gates if agent.turn and on not in ("before_run", "after_run") else state.gates
     gate = gates.get(f"{on}:{call_id}", _OPEN)
-    call = agent.call(call_id)
+    names = _names(state, agent.call(call_id), on)
     for hook in state.settings.hooks if gate.blocked is None else ():
-        is_about = not (call and hook.tools) or any(call and fnmatchcase(call.name, glob) for glob in hook.tools)
+        is_about = not (names and hook.tools) or any(fnmatchcase(name, glob) for name in names for glob in hook.tools)
         if hook.on == on and is_about and hook.name not in gate.passed:
             return gate, hook
     return gate, None
+
+
+def _names(state: State, call: CallState | None, on: HookPoint) -> tuple[str, ...]:
+    """The tools whose hooks see this call. `process` gives a command's output, which must not go round those."""
+    if not call:
+        return ()
+    spec = state.tools.get(call.name)
+    shows_command = on == "after_tool" and spec and (spec.name, spec.category) == ("process", "shell")
+    return (call.name, "bash") if shows_command else (call.name,)
 
 
 def consult(

@@ -3,9 +3,9 @@ from typing import get_args
 import pytest
 from attrs import evolve
 
-from agentctl.testing.scenario import BASH, Scenario
+from agentctl.testing.scenario import ANY, BASH, Scenario
 from agentctl_core.effects import RunHook
-from agentctl_core.settings import Hook, HookPoint, Rules
+from agentctl_core.settings import Hook, HookPoint, Rules, ToolSpec
 
 
 def hooked(*points, guard=True, **settings):
@@ -95,3 +95,10 @@ def test_a_message_after_such_a_kill_reaches_the_model():
     run = hooked("after_model", max_turns=1).use(("a", "bash")).hook().finish("a").say("So far.").resume("More.")
     assert run.hook().say("Done.").hook().end["status"] == "completed"
     assert run.all("user_message", "text")[-1] == "More."
+
+
+def test_the_output_of_a_background_command_passes_the_hooks_of_bash():
+    hooks = tuple(Hook(on, on, tools=("bash",)) for on in ("before_tool", "after_tool"))
+    run = Scenario(tools=(BASH, ToolSpec("process", "", ANY, "idempotent", "shell")), hooks=hooks)
+    run.round("a", "process", "private").hook("rewrite", output="public")
+    assert (run.result("a")["output"], run.all("hook_completed", "on")) == ("public", ["after_tool"])
