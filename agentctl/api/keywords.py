@@ -13,7 +13,8 @@ from agentctl_core.messages import Image
 from agentctl_shell.config import validators
 from agentctl_shell.config.sources import checked
 from agentctl_shell.errors import UsageError
-from agentctl_shell.models.script import SCRIPT, Script
+from agentctl_shell.models.builtin import SCRIPT
+from agentctl_shell.models.script import Script
 from agentctl_shell.sessions import request
 from agentctl_shell.tools.python.decorators import PythonHook, PythonTool, as_hook, as_tool
 from agentctl_shell.tools.python.schema import schema_of
