@@ -127,12 +127,16 @@ class _Reader:
 
 
 def expectation(name: str, entries: Iterable[Entry]) -> Expectation:
-    """Raises NothingToCompare."""
+    """Raises NothingToCompare, and UsageError if the facts don't fit together."""
     reader, restorer = _Reader(), Restorer(name)
     for entry in entries:
-        restorer.add(entry)
-        for seq, fact in numbered(entry):
-            reader.add(seq, fact, restorer.state.settings)
+        try:
+            restorer.add(entry)
+            for seq, fact in numbered(entry):
+                reader.add(seq, fact, restorer.state.settings)
+        except LookupError:  # Nothing stops a line from being taken out of a fixture.
+            advice = "Restore it, or record it again."
+            raise UsageError(f"{name} lacks some of the facts before event {entry.seq}. {advice}") from None
     state = restorer.state
     for call in (call for agent in state.agents.values() for call in agent.calls if call.id in reader.calls):
         if not (open_call := reader.calls[call.id]).result:  # The run paused, and this is what it wanted to do.

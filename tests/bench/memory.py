@@ -42,7 +42,7 @@ def _text(words):
     return " ".join(_random.choices(_WORDS, cum_weights=_ZIPF, k=words))
 
 
-def _write_sessions(state, numbers):
+def write_sessions(state, numbers):
     """A prompt, a call, its result and an answer. One run of the reducer gives the shape, and each its own words."""
     run = Scenario().round("call", output="RESULT", path="notes.txt").say("ANSWER")
     for number in numbers:
@@ -81,7 +81,7 @@ def _speed():
     }
     with bench_user() as (user, _):
         user.env["XDG_CACHE_HOME"] = str(paths.cache_dir(os.environ).parent)
-        _write_sessions(user.state, range(SESSIONS))
+        write_sessions(user.state, range(SESSIONS))
         print(
             "the first search, which indexes all: {:.1f} s, {:.1f} s of CPU".format(
                 *_measure(user, *commands["search by words"])
@@ -95,7 +95,7 @@ def _speed():
         print(f"the index with its vectors: {(folder / 'sessions.sqlite').stat().st_size / 2**20:.0f} MiB")
         samples, count = defaultdict(list), SESSIONS
         for name in [*commands] * ROUNDS:
-            _write_sessions(user.state, [count := count + 1])  # So each command has something new to index.
+            write_sessions(user.state, [count := count + 1])  # So each command has something new to index.
             samples[name].append(_measure(user, *commands[name]))
     least = {name: [min(column) for column in zip(*each, strict=True)] for name, each in samples.items()}
     base_wall, base_cpu = least["sessions --json"]

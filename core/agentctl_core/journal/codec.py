@@ -102,11 +102,20 @@ def _as_string(plain: object, _: type) -> str:
 
 @cache
 def _reader(tag: str, expected: Any) -> Callable[[Any], Any]:
+    from cattrs.errors import CattrsError
+
     cls = _TAGGED.get(tag)
     if cls is None or not issubclass(cls, expected):
         raise ValueError(f"unknown type {tag!r}")
     hook = _converter().get_structure_hook(cls)
-    return lambda plain: hook(plain, cls)
+
+    def read(plain: Any) -> Any:
+        try:
+            return hook(plain, cls)
+        except (CattrsError, OverflowError) as error:
+            raise ValueError(error) from None
+
+    return read
 
 
 def structure_settings(plain: Any) -> Settings:

@@ -28,6 +28,7 @@ REMEMBERED = 64  # large strings that a later line may refer to
 REFERENCE = "@@"
 
 _SUM_END = len('{"sum":"0123456789abcdef')
+_LAST_TIME = 253_402_300_799_999  # the end of the year 9999, after which no event has a timestamp
 
 
 @frozen
@@ -186,6 +187,8 @@ class LineReader:
             record = _resolved(record, values)
         facts = tuple([structure(each, Fact) for each in record.get("facts", ())])
         entry = Entry(structure(record["input"], Input), facts, int(record["seq"]), _raw(record))
+        if not 0 <= entry.input.at <= _LAST_TIME:
+            raise ValueError("its time is out of range")
         if new:
             self._values = {n: text for n, text in values.items() if n >= count - REMEMBERED}
         self.position = Position(checksum, count)
@@ -211,7 +214,7 @@ class _Same:
         self.settings = settings
 
     def __hash__(self) -> int:
-        return id(self.settings)
+        return 0  # A cache of one result has nothing to sort its keys into.
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, _Same) and other.settings is self.settings

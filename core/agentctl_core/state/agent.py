@@ -99,7 +99,7 @@ class Repetition:
         return max((streak // length + 1 for length, streak in enumerate(self.streaks, 1)), default=0)
 
     def after(self, turn: object, longest_cycle: int) -> "Repetition":
-        lengths = range(max(longest_cycle, 1))
+        lengths = range(min(max(longest_cycle, 1), len(self.latest) + 1))
         before = (*self.streaks, *(0 for _ in lengths))
         streaks = tuple(before[n] + 1 if self.latest[n : n + 1] == (turn,) else 0 for n in lengths)
         return Repetition((turn, *self.latest)[: len(lengths)], streaks)

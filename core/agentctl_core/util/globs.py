@@ -6,12 +6,20 @@ from functools import lru_cache
 
 MAX_ALTERNATIVES = 64  # that the braces of one pattern stand for
 
+# An escaped character, a set, a run of stars, or one character. A `[` or `\` that is a token alone is unfinished.
+TOKEN = re.compile(r"\\.|\[[!^]?+\]?+(?:\[:\w+:\]|\\.|[^\]])*+\]|\*+|.", re.DOTALL)
+
 _CLASSES = {
     "alnum": "a-zA-Z0-9",
     "alpha": "a-zA-Z",
+    "blank": r" \t",
+    "cntrl": r"\x00-\x1f\x7f",
     "digit": "0-9",
+    "graph": "!-~",
     "lower": "a-z",
-    "space": r"\s",
+    "print": " -~",
+    "punct": r"!-/:-@\[-`{-~",
+    "space": r" \t\n\r",
     "upper": "A-Z",
     "xdigit": "0-9a-fA-F",
 }
@@ -83,7 +91,7 @@ def name_matcher(pattern: str) -> Callable[[str], object]:
     if not any(special in pattern for special in "*?[\\"):
         return pattern.__eq__
     runs = [""]
-    for token in re.findall(r"\\.|\[[!^]?+\]?+(?:\[:\w+:\]|\\.|[^\]])*+\]|\*+|.", pattern, re.DOTALL):
+    for token in TOKEN.findall(pattern):
         if token[0] == "*":
             runs.append("")
         elif token[0] == "[" and len(token) > 1:
@@ -94,18 +102,18 @@ def name_matcher(pattern: str) -> Callable[[str], object]:
     return re.compile(runs[0] + middle + (f".*{runs[-1]}" if len(runs) > 1 else ""), re.DOTALL).fullmatch
 
 
-def matches_path(pattern: Sequence[str], names: Sequence[str]) -> bool:
+def matches_path(pattern: Sequence[str], names: Sequence[str], *, or_spelling: bool = True) -> bool:
     """Whether a path matches, both being split at `/`. `**` stands for any number of names, or none.
 
-    A name also matches its own spelling, so that `app/[id]/**` means the folder that it seems to.
+    With `or_spelling` a name also matches itself, so that `app/[id]/**` means the folder that it seems to.
     """
     reached = [0]  # how many names the pattern so far can have used up, ascending
     for part in pattern:
         if part == "**":
             reached = list(range(reached[0], len(names) + 1))
             continue
-        matches = name_matcher(part)
-        reached = [at + 1 for at in reached if at < len(names) and (names[at] == part or matches(names[at]))]
+        matches, spelling = name_matcher(part), part if or_spelling else None
+        reached = [at + 1 for at in reached if at < len(names) and (names[at] == spelling or matches(names[at]))]
         if not reached:
             return False
     return reached[-1] == len(names)

@@ -7,7 +7,8 @@ from typing import Literal
 
 from attrs import evolve, frozen
 
-from agentctl_core.facts import BackgroundStopped, Fact, Forked, RunStarted, ToolStarted, WorkspaceCaptured
+from agentctl_core.decide.tools.builtin import may_change_workspace
+from agentctl_core.facts import BackgroundStopped, Configured, Fact, Forked, RunStarted, ToolStarted, WorkspaceCaptured
 from agentctl_shell.checkpoints.git import LINK, GitError, Repository, Version
 
 Form = Literal["patch", "stat", "text"]  # for `git apply`; in figures; to read, without binary content
@@ -47,10 +48,13 @@ def history(facts: Iterable[Fact]) -> History:
     gaps: list[str] = []
     doubt, is_open, has_background = "", False, False
     left_running: list[int] = []  # These spans ended while a background command ran.
+    harmless: set[str] = set()  # These tools need no snapshot.
     for fact in facts:
         is_running = bool(spans) and not spans[-1].after
         has_background |= isinstance(fact, ToolStarted) and fact.name == "bash" and bool(fact.input.get("background"))
         match fact:
+            case Configured(settings=settings):
+                harmless = {spec.name for spec in settings.tools if not may_change_workspace(spec)}
             case Forked():  # The parent's snapshots, and its changes, stay with the parent.
                 spans, gaps, doubt, is_open, has_background, left_running = [], [], "", False, False, []
             case BackgroundStopped():
@@ -68,7 +72,7 @@ def history(facts: Iterable[Fact]) -> History:
                     left_running += [len(spans) - 1] * has_background
                 if is_open and tree:
                     spans.append(Span(tree))
-            case ToolStarted() if fact.effect != "read" and not is_open and not is_running:
+            case ToolStarted() if fact.effect != "read" and fact.name not in harmless and not (is_open or is_running):
                 gaps.append("A run that could change files took no snapshots.")
     if any(at + 1 == len(spans) or spans[at].after != spans[at + 1].before for at in left_running):
         gaps.append(_LEFT_RUNNING)

@@ -34,7 +34,7 @@ def is_ignored(ignores: Ignores, path: str, name: str, is_folder: bool) -> bool:
         if (
             each.matches_name(name)
             and (is_folder or not each.only_folders)
-            and (not each.parts or globs.matches_path(each.parts, path[len(each.base) :].split("/")))
+            and (not each.parts or globs.matches_path(each.parts, path[len(each.base) :].split("/"), or_spelling=False))
         ):
             return not each.negated
     return False
@@ -75,12 +75,27 @@ def _load(folder: str, name: str) -> Ignores:
 
 def _parse(base: str, line: str) -> Ignore | None:
     trimmed = line.rstrip(" ")
-    line = trimmed + " " if trimmed.endswith("\\") and trimmed != line else trimmed
+    is_escaped = (len(trimmed) - len(trimmed.rstrip("\\"))) % 2
+    line = line[: len(trimmed) + is_escaped]
     pattern = line.removeprefix("!").removesuffix("/")
     if not pattern or line.startswith("#") or len(line) > MAX_LINE_LENGTH:
         return None
-    parts = pattern.removeprefix("/").split("/")
+    if not (parts := _parts(pattern.removeprefix("/"))):
+        return None
     if parts[-1] == "**":
         parts.append("*")  # what is inside the folder, not the folder
     anchored = tuple(parts) if "/" in pattern else ()
     return Ignore(base, anchored, globs.name_matcher(parts[-1]), line.endswith("/"), line.startswith("!"))
+
+
+def _parts(pattern: str) -> list[str]:
+    """The pattern for each name of a path. Git lets a pattern with an unfinished set or escape match nothing."""
+    parts = [""]
+    for token in (found[0] for found in globs.TOKEN.finditer(pattern)):
+        if token in ("[", "\\"):
+            return []
+        if token in ("/", "\\/"):
+            parts.append("")
+        else:
+            parts[-1] += "**" if token.startswith("**") else token
+    return parts
