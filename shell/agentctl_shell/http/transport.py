@@ -22,6 +22,7 @@ CONNECT_SECONDS = 30.0
 IDLE_SECONDS = 60.0  # routers forget a quiet connection without telling either end
 STALE_SECONDS = 2.0  # a kept connection that fails later than this may have delivered its request
 MAX_IDLE_CONNECTIONS = 32  # for each origin
+READ_BYTES = 64 * 1024
 MAX_HEAD_BYTES = 256 * 1024
 MAX_UNREAD_BYTES = 256 * 1024  # beyond this the socket is left unread, and the server waits
 
@@ -76,10 +77,10 @@ class _Exchange(httpx.AsyncByteStream):
         if self.status:
             self.complete, self.reusable = True, self._parser.should_keep_alive()
 
-    def feed(self, data: bytes) -> None:
+    def feed(self, data: memoryview) -> None:
         if not self._parser:
             return
-        self.began, chunks = True, len(self._chunks)
+        self.began, chunks, had_head = True, len(self._chunks), bool(self.status)
         try:
             self._parser.feed_data(data)
         except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
@@ -88,7 +89,7 @@ class _Exchange(httpx.AsyncByteStream):
             return
         self._bodiless = 0 if len(self._chunks) > chunks else self._bodiless + len(data)
         self._unread += len(data)
-        if self._bodiless > MAX_HEAD_BYTES or (not chunks and self._head_size() > MAX_HEAD_BYTES):
+        if self._bodiless > MAX_HEAD_BYTES or (not had_head and self._head_size() > MAX_HEAD_BYTES):
             self.status, self.complete = 0, False
             self.end(httpx.RemoteProtocolError(f"the reply's headers exceed {MAX_HEAD_BYTES} bytes"))
             return
@@ -146,12 +147,13 @@ class _Exchange(httpx.AsyncByteStream):
             self.end(httpx.ReadError("the response was closed"))
 
 
-class _Connection(asyncio.Protocol):
+class _Connection(asyncio.BufferedProtocol):
     """Joins `idle` as soon as a response is whole, whether or not that has been read."""
 
     socket: asyncio.Transport
 
-    def __init__(self, idle: "list[_Connection]", everyone: "set[_Connection]") -> None:
+    def __init__(self, idle: "list[_Connection]", everyone: "set[_Connection]", buffer: memoryview) -> None:
+        self._buffer = buffer
         self._idle = idle
         self._everyone = everyone
         self._exchange: _Exchange | None = None
@@ -167,12 +169,15 @@ class _Connection(asyncio.Protocol):
         self.socket.write(message)
         return exchange
 
-    def data_received(self, data: bytes) -> None:
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return self._buffer
+
+    def buffer_updated(self, nbytes: int) -> None:
         exchange = self._exchange
         if not exchange:
             self.socket.abort()
             return
-        exchange.feed(data)
+        exchange.feed(self._buffer[:nbytes])
         if not exchange.complete:
             return
         self._exchange = None
@@ -203,6 +208,8 @@ class DirectTransport(httpx.AsyncBaseTransport):
         self._tls = tls
         self._idle: dict[_Origin, list[_Connection]] = {}
         self._connections: set[_Connection] = set()
+        # Each read is parsed at once, so all share one buffer. Otherwise asyncio maps new memory for every token.
+        self._buffer = memoryview(bytearray(READ_BYTES))
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         url, message = request.url, _serialise(request)
@@ -235,7 +242,7 @@ class DirectTransport(httpx.AsyncBaseTransport):
         try:
             async with awake_timeout(CONNECT_SECONDS):
                 _, connection = await loop.create_connection(
-                    lambda: _Connection(self._idle[origin], self._connections),
+                    lambda: _Connection(self._idle[origin], self._connections, self._buffer),
                     address,
                     port,
                     ssl=tls,
