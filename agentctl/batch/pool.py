@@ -141,7 +141,8 @@ class Pool:
                 if not (begun := await self._begin(item, repeats, item.options or options)):
                     break
                 await line.put(begun)
-                await asyncio.sleep(0)  # Stored answers come without a wait, and would shut out a signal.
+                if isinstance(begun, ItemResult):  # These come without a wait, and would shut out a signal.
+                    await asyncio.sleep(0)
         except Exception as error:
             self._fault = self._fault or error
         await line.put(None)

@@ -32,12 +32,12 @@ def _measure(user, model, name, count, requests, *command):
     with (user.folder / "out").open("rb") as out:
         answered = sum(json.loads(line)["text"] == "Billing, not urgent." for line in out)
     assert (answered, len(made)) == (count, requests)
-    print(f"{name:<12}{count:>8,}{sample.seconds:>9.1f}{_cpu_seconds() - before:>9.1f}{sample.mib:>9.0f}", flush=True)
+    print(f"{name:<22}{count:>8,}{sample.seconds:>9.1f}{_cpu_seconds() - before:>9.1f}{sample.mib:>9.0f}", flush=True)
 
 
 def main():
     full = int(os.environ.get("BATCH_ITEMS", "10000"))
-    print(f"{'':<12}{'items':>8}{'wall s':>9}{'CPU s':>9}{'MiB':>9}")
+    print(f"{'':<22}{'items':>8}{'wall s':>9}{'CPU s':>9}{'MiB':>9}")
     with bench_user() as (user, model):
         for count in (full // 10, full):
             lines = (json.dumps({"body": f"Order {n} was charged twice. Please refund it."}) for n in range(count))
@@ -47,4 +47,6 @@ def main():
         sample = user.write("request.json", json.dumps(model.requests[0]))
         _measure(user, model, "again", full, 0, *command)
         floor = [sys.executable, Path(__file__).with_name("batch_floor.py"), model.url, sample, items, JOBS]
-        _measure(user, model, "bare httpx", full, full, *floor)
+        _measure(user, model, "httpx, one client", full, full, *floor, 1)
+        # One pool spends time on every connection for each request, so this is the faster way to use httpx.
+        _measure(user, model, "httpx, a client a job", full, full, *floor, JOBS)
