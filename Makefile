@@ -2,9 +2,11 @@
 PYTHON ?= python3
 PROMPT ?= What does examples/note.txt say?
 SCHEDULES ?= 100000
+FUZZ ?= bash stream journal template globs gitignore
+SECONDS_EACH ?= 180
 BIN := .venv/bin
 
-.PHONY: run test lint format test-services services soak bench conformance docs picture fixtures wheel clean
+.PHONY: run test lint format test-services services soak fuzz bench conformance docs picture fixtures wheel clean
 
 # The prompt goes by environment, so that no shell or make syntax in it is acted on.
 run: export RUN_PROMPT = $(value PROMPT)
@@ -35,6 +37,10 @@ services: .venv/.test .venv/.run
 
 soak: .venv/.test
 	cd tests && ../$(BIN)/python -m simulation.soak --schedules $(SCHEDULES) --jobs $$(getconf _NPROCESSORS_ONLN)
+
+fuzz: .venv/.test
+	$(BIN)/pip install -q --group fuzz
+	cd tests && for name in $(FUZZ); do ../$(BIN)/python -m fuzz $$name $(SECONDS_EACH) || exit; done
 
 bench: .venv/.test
 	$(BIN)/python -m compileall -q agentctl core shell

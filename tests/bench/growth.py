@@ -40,7 +40,7 @@ def _listing():
 
 
 def main():
-    for small, large in (("deltas-20000", "deltas-200000"), ("input-256", "input-2560")):
+    for small, large in (("deltas-20000", "deltas-200000"), ("input-256", "input-2560"), ("calls-100", "calls-1000")):
         _compare(f"{small} -> {large}", *(min(_run(work) for _ in range(ROUNDS)) for work in (small, large)))
     window = ("--context-window", "32000")
     compacted = (min(_run(work, *window) for _ in range(ROUNDS)) for work in ("turns-200", "turns-2000"))

@@ -205,6 +205,14 @@ def test_a_recording_that_reached_no_end_passes_nothing():
         trial(A, "ok")
 
 
+def test_a_recording_that_lacks_a_line_is_refused():
+    record(A, "ok")
+    lines = Path(FILE).read_text().splitlines(keepends=True)
+    Path(FILE).write_text("".join(line for line in lines if '"CallDetected"' not in line))
+    with pytest.raises(UsageError, match="lacks some of the facts"):
+        trial(A, "ok")
+
+
 def test_a_wrong_key_is_no_difference_and_costs_one_request(model):
     Agent().run_sync("Go.", record=FILE)
     model.will(Rejection(401))

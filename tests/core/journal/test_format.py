@@ -10,6 +10,7 @@ from agentctl_core.journal import codec
 from agentctl_core.journal.deltas import HOLD_MS, Merger
 from agentctl_core.journal.format import FORMAT, REMEMBERED, Entry, Header, LineReader, LineWriter, Unreadable
 from agentctl_core.pieces import Delta, Piece, Stopped
+from agentctl_core.policy import Policy
 from agentctl_core.settings import Settings
 
 
@@ -75,6 +76,18 @@ def test_damage_is_named_by_its_line(damage):
     with pytest.raises(Unreadable) as raised:
         read(damage(written(steers("one", "two", "three"))))
     assert (raised.value.why, raised.value.line) == ("damaged", 3)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [(b'"at":1', b'"at":1e308'), (b'"at":1', b'"at":-1'), (b'"longest_cycle":1', b'"longest_cycle":[]')],
+)
+def test_a_value_that_cannot_be_is_damage(old, new):
+    entry = Entry(Steer(1, "id", ""), (facts.Configured("", Settings("m", policy=Policy(longest_cycle=1))),), 0)
+    header, line = written([entry], "fixture")
+    assert old in line
+    with pytest.raises(Unreadable):
+        read([header, line.replace(old, new)])
 
 
 def test_a_fixture_may_be_edited_and_saved_on_any_system():

@@ -2,6 +2,8 @@ import os
 import random
 import subprocess
 
+import pytest
+
 from agentctl_shell.tools.files import walk
 from support.file_tools import KEY
 
@@ -85,6 +87,18 @@ def test_ignores_what_git_ignores(files):
         listed = subprocess.check_output(["git", "ls-files", "-oz", "--exclude-standard"], cwd=files.root, env=env)
         found = files("find", pattern="*").output.replace("No matches.", "[]").splitlines()
         assert {each for each in found if each[-1] not in "/]"} == set(listed.decode().split("\0")[:-1]), chosen
+
+
+@pytest.mark.parametrize("pattern", ["[b]a/b", "b\\\\ ", "[b", "b\\", "a/***/b", "c/[a/!]", "a\\/b", "c/[[:punct:]]"])
+def test_reads_an_odd_ignore_pattern_as_git_does(files, pattern):
+    env = {"PATH": os.environ["PATH"], "HOME": str(files.base)}
+    subprocess.run(["git", "init", "-q"], cwd=files.root, env=env, check=True)
+    for name in ("[b]a/b", "ba/b", "b\\", "[b", "a/b", "a/x/y/b", "c/a", "c/!"):
+        files.put(name, "")
+    files.put(".gitignore", pattern)
+    listed = subprocess.check_output(["git", "ls-files", "-oz", "--exclude-standard"], cwd=files.root, env=env)
+    found = files("find", pattern="*").output.splitlines()
+    assert {each for each in found if each[-1] not in "/]"} == set(listed.decode().split("\0")[:-1])
 
 
 def test_context_lines_are_shown_once(files):
