@@ -134,9 +134,11 @@ def expectation(name: str, entries: Iterable[Entry]) -> Expectation:
             restorer.add(entry)
             for seq, fact in numbered(entry):
                 reader.add(seq, fact, restorer.state.settings)
-        except LookupError:  # Nothing stops a line from being taken out of a fixture.
-            advice = "Restore it, or record it again."
-            raise UsageError(f"{name} lacks some of the facts before event {entry.seq}. {advice}") from None
+            is_whole = restorer.state.seq == entry.seq
+        except LookupError:
+            is_whole = False
+        if not is_whole:  # Nothing stops a line from being taken out of a fixture.
+            raise UsageError(f"{name} lacks a line before event {entry.seq}. Restore it, or record it again.")
     state = restorer.state
     for call in (call for agent in state.agents.values() for call in agent.calls if call.id in reader.calls):
         if not (open_call := reader.calls[call.id]).result:  # The run paused, and this is what it wanted to do.

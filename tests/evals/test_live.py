@@ -209,7 +209,7 @@ def test_a_recording_that_lacks_a_line_is_refused():
     record(A, "ok")
     lines = Path(FILE).read_text().splitlines(keepends=True)
     Path(FILE).write_text("".join(line for line in lines if '"CallDetected"' not in line))
-    with pytest.raises(UsageError, match="lacks some of the facts"):
+    with pytest.raises(UsageError, match="lacks a line before"):
         trial(A, "ok")
 
 

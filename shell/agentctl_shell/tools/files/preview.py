@@ -70,8 +70,7 @@ def _common_bytes(old: bytes, new: bytes, limit: int, *, from_end: bool) -> int:
 
 
 def _lines(text: str) -> list[str]:
-    *lines, last = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
-    return [line + "\n" for line in lines] + [last] * bool(last)
+    return re.findall(r".*\n|.+", text.replace("\r\n", "\n").replace("\r", "\n"))
 
 
 def _renumbered(header: str, skipped: int) -> str:
