@@ -44,6 +44,20 @@ def tell(call):
     assert tool_results(model.requests[-1]) == ["got [redacted] and [redacted]"] and not leaks(user, model, ran)
 
 
+def test_a_key_in_a_hooks_reason_to_block_reaches_nothing(user, model):
+    user.env["DEPLOY_TOKEN"] = SECRET
+    source = f"""
+from agentctl import hook
+
+@hook(on="before_tool")
+def guard(call):
+    return {{"block": "{SECRET} has expired"}}
+"""
+    model.will(use(("read", {"path": "note.txt"})), say("ok"))
+    ran = user("run", "--json", "--tools-from", user.write("hooks.py", source), "Go.")
+    assert "[redacted] has expired" in tool_results(model.requests[-1])[0] and not leaks(user, model, ran)
+
+
 def test_no_tool_shows_what_a_read_rule_denies(user, model):
     (user.workspace / "payroll.txt").write_text("The door code of the safe is 99117.\n")
     edit = ("edit", {"path": "payroll.txt", "old": "The door code of the safe is 1.", "new": ""})
