@@ -99,7 +99,7 @@ class Pool:
             sessions.environment,
             env=dict(sessions.environment.env),  # Every item gets the same, so what follows from them is kept.
             notify=self._notify_once,
-            before_request=self._pace.wait,
+            gate=self._pace.gate,
             memo={},
         )
         self._runs: dict[str, Run[Outcome]] = {}

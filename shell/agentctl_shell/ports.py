@@ -28,6 +28,10 @@ class Received:
     origin: Json | None = None  # who answers, for traces: `url`, and `id` and `model` once the reply has named them
 
 
+# Each attempt at a model's reply passes through it. The request is sent when the gate begins to read the attempt.
+Gate = Callable[[AsyncGenerator[Received, None]], AsyncGenerator[Received, None]]
+
+
 class Models(Protocol):
     def call(self, request: CallModel) -> AsyncGenerator[Received, None]:
         """One attempt. Raises nothing: the last piece is a Stopped or a Failure. Closing it drops the connection."""
@@ -213,7 +217,7 @@ class Environment:
     deps: object = None  # for Python tools, and never stored
     script: Callable[[CallModel], tuple[Piece, ...]] | None = None  # a program's own replies, as the model `script`
     pool: "Pool | None" = None  # of connections and servers; without one, each run starts its own
-    before_request: Callable[[], Awaitable[None]] | None = None  # awaited before each attempt at a model's reply
+    gate: Gate | None = None
     # With this, new sessions that have the same options share one reading of the config, instructions and skills.
     memo: dict[Hashable, Any] | None = None
     mcp_servers: Json | None = None  # an editor's; no session remembers them, and config's win by name

@@ -86,7 +86,7 @@ def test_a_total_cost_needs_a_price(agent, model):
 
 def test_a_rate_limit_holds_back_the_requests_of_other_items(agent, model, monkeypatch):
     """The first item's 429 comes while the second is at a call, and nothing is sent until the delay is over."""
-    sent_while_held, waits = [], []
+    sent_while_held, attempts = [], []
 
     class Held(pace.Pace):
         is_held = False
@@ -95,12 +95,15 @@ def test_a_rate_limit_holds_back_the_requests_of_other_items(agent, model, monke
             Held.is_held = True
             refused.set()
 
+        def gate(self, attempt):
+            attempts.append(attempt)
+            if len(attempts) == 4:
+                Held.is_held = False
+                both_wait.set()
+            return super().gate(attempt)
+
         async def wait(self):
             if Held.is_held:
-                waits.append(None)
-                if len(waits) == 2:
-                    Held.is_held = False
-                    both_wait.set()
                 await both_wait.wait()
 
     def respond(request):
@@ -117,7 +120,22 @@ def test_a_rate_limit_holds_back_the_requests_of_other_items(agent, model, monke
     monkeypatch.setattr("agentctl.batch.pool.Pace", Held)
     model.respond = respond
     assert statuses(batch(agent(deadline=60), ["a", "b"])) == ["completed"] * 2
-    assert (len(waits), sent_while_held) == (2, [])
+    assert (len(attempts), sent_while_held) == (4, [])
+
+
+def test_items_that_have_begun_do_not_spend_their_retries_on_each_other(agent, model):
+    """The provider serves two requests at once. All the items begin before the first 429."""
+    places, all_asked = threading.Semaphore(2), threading.Barrier(32)
+
+    def respond(request):
+        if len(model.requests) <= 32:
+            all_asked.wait(60)
+        if places.acquire(blocking=False):
+            return [0.1, places.release, *say("ok")]
+        return Rejection(429, "Slow down", headers={"retry-after-ms": 100})
+
+    model.respond = respond
+    assert statuses(batch(agent(retries=5), list(range(32)), jobs=32)) == ["completed"] * 32
 
 
 def test_the_pace_halves_once_for_a_burst_and_recovers(monkeypatch):
@@ -128,7 +146,10 @@ def test_the_pace_halves_once_for_a_burst_and_recovers(monkeypatch):
     assert speed.jobs == 4
     clock[0] = 3
     speed.slow_down(2)
+    for _ in range(99):
+        speed.speed_up()
     assert speed.jobs == 2
+    clock[0] = 5
     for _ in range(99):
         speed.speed_up()
     assert speed.jobs == 8

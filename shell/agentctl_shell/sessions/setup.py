@@ -74,7 +74,7 @@ def tool_setup(environment: Environment, options: Options, session: str = "", sc
         environment.deps,
         environment.divert_stdout,
         environment.pool,
-        environment.before_request,
+        environment.gate,
         environment.script,
         environment.memo,
     )

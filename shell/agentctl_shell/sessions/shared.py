@@ -70,11 +70,12 @@ class SharedModels:
     """One run's `ports.Models`. If the local model dies, the next run starts another."""
 
     def __init__(self, shared: _Client, run: ToolSetup) -> None:
-        self.client, self._shared, self._gate, self._script = shared.models, shared, run.before_request, run.script
+        self.client, self._shared, self._gate, self._script = shared.models, shared, run.gate, run.script
 
-    async def call(self, request: CallModel) -> AsyncGenerator[Received, None]:
-        if self._gate:
-            await self._gate()
+    def call(self, request: CallModel) -> AsyncGenerator[Received, None]:
+        return self._gate(self._attempt(request)) if self._gate else self._attempt(request)
+
+    async def _attempt(self, request: CallModel) -> AsyncGenerator[Received, None]:
         if self._script and request.model == "script":
             yield Received(self._script(request))
             return

@@ -16,7 +16,7 @@ from agentctl_shell import paths
 from agentctl_shell.config.options import Options
 from agentctl_shell.errors import UsageError
 from agentctl_shell.pool import Pool
-from agentctl_shell.ports import HookRunner, Store, Tool
+from agentctl_shell.ports import Gate, HookRunner, Store, Tool
 from agentctl_shell.process.launch import Launch
 from agentctl_shell.prompt.skills import skill_folders
 from agentctl_shell.redaction import Redactor
@@ -52,7 +52,7 @@ class ToolSetup:
     deps: object = None
     divert_stdout: Callable[[], None] | None = None  # It is called before a user's Python, which may print, is loaded.
     pool: Pool | None = None
-    before_request: Callable[[], Awaitable[None]] | None = None
+    gate: Gate | None = None
     script: Callable[[CallModel], tuple[Piece, ...]] | None = None
     memo: dict[Hashable, Any] | None = None
 

@@ -35,13 +35,14 @@ def test_runs_share_a_connection_and_pass_the_gate(user, model):
     connections, passed = [], []
     model.verify_request = lambda request, address: connections.append(address) or True
 
-    async def gate():
+    def gate(attempt):
         passed.append(len(model.requests))
+        return attempt
 
     async def main():
         async with opened(user) as sessions:
             for _ in range(8):
-                await answer(sessions, evolve(sessions.environment, before_request=gate))
+                await answer(sessions, evolve(sessions.environment, gate=gate))
 
     asyncio.run(main())
     assert passed == list(range(8)) and len(connections) < 8  # The end of a reply may still be on its way.
