@@ -1,6 +1,7 @@
 """Batches, through `Agent.batch`."""
 
 import asyncio
+import gc
 import threading
 from contextlib import aclosing
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ import pytest
 from agentctl import UsageError
 from agentctl.batch import pace, progress
 from agentctl.batch.pool import Tally
+from agentctl_core.state import State
 from support.many import asked, batch, shout
 from support.model import Rejection, say, tool_results, use
 
@@ -194,3 +196,18 @@ def test_the_bar_fits_and_tells_the_time_left_from_what_ran():
     tally.statuses.update(completed=48, failed=2)
     assert progress.bar(tally, 100, 10, 90) == f"[{'#' * 12}{'-' * 12}] 50/100  48 completed, 2 failed; $1.50  50s left"
     assert len(progress.bar(tally, 100, 10, 30)) < 30
+
+
+def test_a_finished_item_is_freed_without_the_collector(agent, model):
+    def states_kept_after(items):
+        batch(agent(), items, key="item")
+        return sum(type(each) is State for each in gc.get_objects())
+
+    model.respond = shout
+    gc.collect()
+    gc.disable()
+    try:
+        few = states_kept_after(["a"])
+        assert states_kept_after([f"item {n}" for n in range(30)]) - few < 10
+    finally:
+        gc.enable()

@@ -14,6 +14,7 @@ from agentctl_core.util.json import Json, loads
 from agentctl_shell.errors import AgentctlError, Hint, SessionBusy, StoreError, UsageError
 from agentctl_shell.ports import Lease, Store
 from agentctl_shell.runtime.journal import load
+from agentctl_shell.timeouts import Ticker
 
 PROMPT_CHARS = 200
 REFRESH_S = 5.0
@@ -45,24 +46,21 @@ def summarise(state: State, created: int, updated: int, begin: Begin | None = No
 @asynccontextmanager
 async def kept_fresh(lease: Lease, summary: Callable[[], Json]) -> AsyncIterator[None]:
     """Store the summary now and then, so that the list follows a long run."""
-    loop, writing = asyncio.get_running_loop(), list[asyncio.Task[None]]()
-    timer: asyncio.TimerHandle
+    writing: list[asyncio.Task[None]] = []
 
     async def write() -> None:
         with suppress(StoreError):  # only a cache
             await lease.describe(summary())
 
     def refresh() -> None:
-        nonlocal timer
-        timer = loop.call_later(REFRESH_S, refresh)
         if all(task.done() for task in writing):
             writing[:] = [asyncio.create_task(write())]
 
-    timer = loop.call_later(REFRESH_S, refresh)  # Most runs end before it, and so need no task.
+    ticker = Ticker(REFRESH_S, refresh)  # Most runs end before it, and so need no task.
     try:
         yield
     finally:
-        timer.cancel()
+        ticker.cancel()
         for task in writing:
             await task  # or a late write could replace the final summary
 

@@ -120,6 +120,7 @@ class LocalRun:
     async def _run(self, runner: Runner, begin: Begin) -> Outcome:
         caller, lease, created = self._caller, self._lease, self._stored.created or begin.at
         caller.on_stop = lambda: runner.cancel(caller.cause) if caller.cause else runner.hand_over()
+        self._stack.callback(setattr, caller, "on_stop", lambda: None)  # The cycle would keep the run in memory.
         caller.has_runner = True
         await lease.describe(summarise(self._stored.state, created, begin.at, begin))
         async with kept_fresh(lease, lambda: summarise(runner.state, created, now(), begin)):
