@@ -3,7 +3,7 @@ import os
 import pickle
 
 import pytest
-from attrs import evolve
+from attrs import asdict, evolve
 
 from agentctl import Agent
 from agentctl_shell.runtime import snapshots
@@ -28,12 +28,16 @@ def loaded(user, snapshot):
     return asyncio.run(load(FileStore(user.state), "s", snapshot))
 
 
+def known(stored):
+    return asdict(evolve(stored, folded=0, updated=0), recurse=False)
+
+
 def test_a_snapshot_changes_nothing_but_the_work_wherever_the_journal_ends(user, snapshot_file):
     lines, spared = user.journal("s").read_bytes().splitlines(keepends=True), 0
     for count in range(len(lines) + 1):
         user.journal("s").write_bytes(b"".join(lines[:count]))
         quick, whole = loaded(user, snapshots.read(snapshot_file)), loaded(user, None)
-        assert evolve(quick, folded=0, updated=0) == evolve(whole, folded=0, updated=0)
+        assert known(quick) == known(whole)
         spared = whole.folded - quick.folded
     assert spared >= 20
 
