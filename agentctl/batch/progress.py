@@ -5,10 +5,11 @@ from collections import Counter
 from agentctl.batch.pool import ItemResult, Tally
 from agentctl.views.text import phrases
 from agentctl.views.text.next_steps import cause
-from agentctl_shell.errors import Hint, Notice
+from agentctl_shell.errors import Hint, Notice, UsageError
 
 BAR_CELLS = 24
 MAX_NAMED = 10  # items of one status
+GOES_ON = "The same command goes on with what is left."
 
 
 def counts(tally: Tally) -> str:
@@ -27,15 +28,30 @@ def bar(tally: Tally, total: int, seconds: float, columns: int) -> str:
     return (f"[{'#' * filled}{'-' * (cells - filled)}] {words}" if cells > 4 else words)[: columns - 1]
 
 
+def way_on(ended: ItemResult) -> str:
+    """What it takes for the same command to get further with this item. It is empty if nothing will."""
+    if ended.exit_code == UsageError.exit_code or ended.status == "refused":
+        return ""
+    if ended.status == "paused":
+        return "After a decision, the same command goes on with what is left."
+    if ended.limit and ended.limit != "deadline":  # A deadline starts afresh with each command.
+        raised = "--total-cost" if ended.limit == "total_cost" else "limit"
+        return f"With a higher {raised}, the same command goes on with what is left."
+    return GOES_ON
+
+
 class Summary:
     """It keeps only the first few items that did not complete."""
 
     def __init__(self) -> None:
         self.exit_code = 0
         self._statuses, self._named = Counter[str](), list[ItemResult]()
+        self._ways_on = set[str]()
 
     def add(self, ended: ItemResult) -> None:
         self.exit_code = self.exit_code or ended.exit_code
+        if ended.status != "completed":
+            self._ways_on.add(way_on(ended))
         if ended.status not in ("completed", "skipped", "cancelled") and ended.limit != "total_cost":
             self._statuses[ended.status] += 1
             self._named += [ended] * (self._statuses[ended.status] <= MAX_NAMED)
@@ -49,6 +65,11 @@ class Summary:
         elif stop and stop.error:
             lines.append(f"No more items began. {phrases.brief(stop.error['message'])}")
         return lines
+
+    def ways_on(self, stop: ItemResult | None) -> list[str]:
+        """What stopped the batch holds back every item. If none that began is unfinished, a signal cut it short."""
+        ways = {way_on(stop)} if stop else self._ways_on or {GOES_ON}
+        return sorted(ways - {""})
 
 
 def _next_step(ended: ItemResult) -> str:

@@ -65,3 +65,14 @@ def test_the_example(user, model):
     assert [(each["session"], each["output"]["team"]) for each in lines] == [
         (f"triage.T-10{n}", "billing") for n in (1, 2, 3)
     ], ran.stderr
+
+
+def test_the_summary_promises_progress_only_where_the_same_command_makes_it(user, model):
+    config = user.write("prices.toml", f'[prices."{user.env["AGENTCTL_MODEL"]}"]\ninput = 100\noutput = 1000\n')
+    file = user.write("n.txt", "a\nb\nc\n")
+    spent = user("batch", file, "{{line}}", "--id", "b", "--config", config, "--total-cost", 0.015, "-j", 1)
+    assert (spent.code, spent.err.splitlines()[-1].partition(",")[0]) == (4, "With a higher --total-cost")
+    changed = user("batch", file, "Now {{line}}", "--id", "b")
+    assert (changed.code, "same command" in changed.err) == (2, False)
+    model.will(Rejection(400))
+    assert user("batch", file, "{{line}}", "--id", "c").err.endswith("The same command goes on with what is left.\n")

@@ -254,3 +254,14 @@ def test_the_example_runs_and_fits_the_schema(user, model):
 def test_the_schema_has_every_key():
     keys = json_schema()["properties"]
     assert keys.keys() == set(FLOW_KEYS) and keys["steps"]["items"]["properties"].keys() >= set(STEP_KEYS)
+
+
+def test_a_flow_that_stops_names_a_way_on_that_works(user):
+    file = user.write("flow.json", json.dumps({"steps": [sh("a", "touch made")]}))
+    command = ("flow", file, "--id", "f", "--snapshot")
+    assert "After a decision, the same command goes on" in user(*command).err
+    denied = user("deny", "f.a").err
+    assert ("agentctl resume" in denied, "repeat the `agentctl flow` command" in denied) == (False, True)
+    assert (user(*command, "--allow", "bash").code, user("undo", "f.a").code) == (0, 0)
+    undone = user(*command)
+    assert (undone.code, "same command" in undone.err) == (2, False)

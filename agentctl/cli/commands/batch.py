@@ -165,7 +165,8 @@ async def _run(sessions: Sessions, items: Items, plan: Plan, given: Given, quiet
         for line in _closing(bar.tally, len(items)) * (not quiet or not is_whole) + summary.lines(pool.stop):
             bar.tell(line)
         if not is_whole and sessions.environment.store.durable:
-            bar.tell("The same command goes on with what is left.")
+            for line in summary.ways_on(pool.stop):
+                bar.tell(line)
     return (
         0
         if is_whole and not interrupt.stdout.error and not interrupt.exit_code

@@ -77,8 +77,16 @@ def explain(finished: Json, state: State, *, options: str, resumable: bool, anno
         return lines
     if (status in ("paused", "cancelled") or limit == "deadline") and state.reviews():
         return [*lines, *waiting_calls(session, state, options)]
+    if _is_failed_tool_step(finished, state):
+        return [*lines, "To make the call again, repeat the `agentctl flow` command."]
     raised = "MESSAGE" if _has_no_price(limit, state) else _LIMITS.get(limit, ("", ""))[1]
     return [*lines, f"To go on: {_resume_command(session, options, raised)}"]
+
+
+def _is_failed_tool_step(finished: Json, state: State) -> bool:
+    """No model is there to try something else, so `resume` would only report the same failure."""
+    is_tool_step = state.settings.model == "call" and "flow" in (state.settings.options or {}).get("labels", {})
+    return is_tool_step and (finished["error"] or {}).get("kind") == "output"
 
 
 def _status(status: str, state: State) -> str:
