@@ -13,7 +13,7 @@ import typer
 from agentctl.cli.options import with_run_options
 from agentctl.terminal.console import divert_prints, tell
 from agentctl_shell.config import locate_store
-from agentctl_shell.errors import AgentctlError, Notice, UsageError
+from agentctl_shell.errors import AgentctlError, Hint, Notice, UnknownSession, UsageError
 from agentctl_shell.ports import Environment
 from agentctl_shell.sessions.service import Sessions, store_for
 
@@ -43,13 +43,27 @@ def with_sessions(given: Given, job: Callable[[Sessions], Awaitable[Returned]], 
         cwd = working_folder()
         store = store_for(given, os.environ, cwd, to_start=to_start)
         async with Sessions.open(Environment(store, os.environ, cwd, notify, divert_stdout=divert_prints)) as sessions:
-            return await job(sessions)
+            try:
+                return await job(sessions)
+            except UnknownSession as error:
+                raise await _as_group(sessions, error.session) or error from None
 
     try:
         return asyncio.run(opened())
     except AgentctlError as error:
         error.args = (rendered(error.notice, given),)
         raise
+
+
+async def _as_group(sessions: Sessions, id: str) -> UsageError | None:
+    """The id that a user gave a flow or a batch is easily taken for a session's."""
+    inside = [each for each in await sessions.summaries() if each["session"].startswith(f"{id}.")]
+    for kind in ("flow", "batch"):
+        if members := [each for each in inside if each.get("labels", {}).get(kind) == id]:
+            example = next((each for each in members if each["status"] != "completed"), members[0])["session"]
+            hint = Hint("To list them", "sessions", "--label", f"{kind}={id}")
+            return UsageError(f"{id} is a {kind}. Name one of its sessions, such as {example}.", hint)
+    return None
 
 
 def rendered(line: str, given: Given) -> str:

@@ -51,6 +51,7 @@ class UsageError(AgentctlError):
 class UnknownSession(UsageError):
     def __init__(self, session: str) -> None:
         super().__init__(f"There is no session {session!r}.", Hint("To list them", "sessions"))
+        self.session = session
 
 
 class RemovedSession(UsageError):

@@ -265,3 +265,14 @@ def test_a_flow_that_stops_names_a_way_on_that_works(user):
     assert (user(*command, "--allow", "bash").code, user("undo", "f.a").code) == (0, 0)
     undone = user(*command)
     assert (undone.code, "same command" in undone.err) == (2, False)
+
+
+def test_the_id_of_a_flow_or_a_batch_leads_to_its_sessions(user):
+    file = user.write("flow.json", json.dumps({"steps": [sh("gate", "touch made")]}))
+    assert user("flow", file, "--id", "f").code == 3
+    for command in ("approve", "cancel", "undo"):
+        refused = user(command, "f")
+        assert (refused.code, "f is a flow. Name one of its sessions, such as f.gate." in refused.err) == (2, True)
+    assert user("batch", user.write("n.txt", "a\n"), "{{line}}", "--id", "b").code == 0
+    listing = user("show", "b").err.split("To list them: agentctl ")[1].split()
+    assert [each["session"] for each in user(*listing, "--json").events()] == ["b.1"]
