@@ -21,6 +21,12 @@ def test_notes_by_hand_are_the_agents_notes_and_a_replay_needs_none(owner, user)
     assert (user("memory", "list", "--json").out, user("replay", "call0").code) == ("", 0)
 
 
+def test_a_dash_adds_the_note_on_stdin(user):
+    assert user("memory", "add", "-", input=b"").code == 2
+    assert user("memory", "add", "-", input=b"Use the blue gateway.\n").code == 0
+    assert [each["text"] for each in user("memory", "--json").events()] == ["Use the blue gateway."]
+
+
 def test_a_label_selects_in_every_command(owner, user):
     config = user.write("profile.toml", '[agents.nightly]\nlabel = ["team=red"]\n')
     owner.run("a", "A \x1b[2Jquokka.", agent="nightly", config=config)

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from agentctl.cli.context import Given, with_sessions
+from agentctl.cli.message import text_of
 from agentctl.cli.options import with_run_options
 from agentctl.terminal.console import put, tell
 from agentctl.views.formats import jsonl
@@ -19,13 +20,16 @@ from agentctl_shell.sessions.service import Sessions
 def memory(
     action: Annotated[str, typer.Argument(metavar="[list|add|forget]", help="What to do.")] = "list",
     words: Annotated[
-        list[str] | None, typer.Argument(metavar="[TEXT|ID]...", help="The note to add, or the notes to forget.")
+        list[str] | None,
+        typer.Argument(metavar="[TEXT|ID]...", help="The note to add, where - is stdin, or the notes to forget."),
     ] = None,
     *,
     json: Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")] = False,
     given: Given,
 ) -> None:
     """List, add or forget the notes that agents keep: this workspace's, or those of --memory NAME."""
+    if action == "add" and words == ["-"]:
+        words = [text_of("-")]
 
     async def act(sessions: Sessions) -> None:
         kept = sessions.memory(given)
