@@ -96,7 +96,9 @@ def _json(file: IO[str]) -> Iterator[tuple[int, Any]]:
             continue
         try:
             item = loads(line)
-        except ValueError:
+        except ValueError as error:
+            if line.lstrip()[0] == "{":
+                raise _Unreadable(number, _json_fault(error)) from None
             item = None
         if line.lstrip()[0] == "[":
             raise _Unreadable(number, "this is a JSON array, and each item needs a line. Convert it: jq -c '.[]'")
@@ -106,6 +108,17 @@ def _json(file: IO[str]) -> Iterator[tuple[int, Any]]:
         if is_too_deep(item):
             raise _Unreadable(number, f"the item is nested more than {MAX_DEPTH} deep.")
         yield number, item
+
+
+def _json_fault(error: ValueError) -> str:
+    """It quotes the place of the fault, which the beginning of a long line would not show."""
+    if not isinstance(error, json.JSONDecodeError):
+        return f"the item is not valid JSON: {error}."
+    if not (rest := error.doc[error.pos :].strip()):
+        return "the item breaks off. Each line of JSONL holds one whole item. If it goes on, convert it: jq -c ."
+    if rest.lstrip("-").startswith(("NaN", "Infinity")):  # Python's own writer makes these.
+        return f"JSON has no NaN or Infinity, at {quoted(rest)}. Write null instead."
+    return f"the item is not valid JSON at {quoted(rest)}: {error.msg.removesuffix(' at')}."
 
 
 def _records(file: IO[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:

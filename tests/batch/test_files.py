@@ -26,6 +26,16 @@ def test_a_row_wider_than_any_sheet_is_refused(tmp_path):
         list(read_items(str(path), ["a"]))
 
 
+@pytest.mark.parametrize(
+    ("end", "said"),
+    [('"n": NaN}', "no NaN or Infinity, at `NaN}`"), ('"n": 1 "m": 2}', 'JSON at `"m": 2}`'), ('"n":', "breaks off")],
+)
+def test_the_fault_of_a_long_json_line_is_named(tmp_path, end, said):
+    (path := tmp_path / "t.jsonl").write_text(f'{{"text": "{"x" * 500}", {end}\n')
+    with pytest.raises(UsageError, match=f"line 1: .*{said}"):
+        list(read_items(str(path), ()))
+
+
 def test_a_stream_with_no_line_end_is_not_read_to_its_end(monkeypatch):
     monkeypatch.setattr(files, "MAX_MESSAGE_CHARS", 1000)
     with subprocess.Popen(["head", "-c", "10000000", "/dev/zero"], stdout=subprocess.PIPE) as writer:
