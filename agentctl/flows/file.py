@@ -125,6 +125,8 @@ def _step(table: Json, folder: Path, env: Mapping[str, str]) -> Step:
         raise UsageError("It needs an `id`: a letter, then up to 39 letters, digits, '_' and '-'.")
     if ("prompt" in table) == ("tool" in table):
         raise UsageError("Give it a `prompt`, for an agent, or else a `tool`.")
+    if "prompt" in table and not validators.text(table["prompt"], "prompt").strip():
+        raise UsageError("Its `prompt` is empty. Say what the agent is to do.")
     if misplaced := [key for key in (OF_A_MODEL if "tool" in table else ("input",)) if key in table]:
         raise UsageError(f"`{misplaced[0]}` has no meaning beside `{'tool' if 'tool' in table else 'prompt'}`.")
     options = sources.checked({key: value for key, value in table.items() if key not in STEP_KEYS})
@@ -138,7 +140,7 @@ def _step(table: Json, folder: Path, env: Mapping[str, str]) -> Step:
     return Step(
         id,
         sources.anchored(options, folder, env),
-        prompt=None if tool else Template.parse(validators.text(table["prompt"], "prompt")),
+        prompt=None if tool else Template.parse(table["prompt"]),
         tool=tool,
         input=input,
         until=Command.parse(Template.parse(options["until"])) if "until" in options else None,

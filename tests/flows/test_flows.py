@@ -146,6 +146,7 @@ def test_the_call_of_a_step_that_has_changed_can_no_longer_be_approved(flow, age
     ("step", "said"),
     [
         (ask("b", "{{frist.text}}"), "Did you mean `first`"),
+        (ask("b", " "), "`prompt` is empty"),
         (ask("b", "{{b.text}}"), "has not run by then"),
         (ask("b", "{{first}}"), "first.text, first.output"),
         (ask("b", "{{first.output.prats}}"), "Did you mean `parts`"),
