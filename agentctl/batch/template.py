@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from itertools import chain
 from typing import Any
 
 from attrs import frozen
 
 from agentctl_core.util.json import dumps
+from agentctl_shell.errors import UsageError
+from agentctl_shell.sessions.request import MAX_MESSAGE_CHARS
 
 # A name begins with a letter or digit, so JSON and `docker --format {{.Id}}` stay text. {{"{{"}} is two braces.
 _PLACEHOLDER = re.compile(r'\{\{[ \t]*+(?:"(\{\{)"|(\w[^{}"\n]{0,200}?))[ \t]*+\}\}')
@@ -35,8 +38,15 @@ class Template:
         return cls(tuple(map("".join, literals)), tuple(names))
 
     def join(self, texts: Iterable[str]) -> str:
-        """With these in the places of the names."""
-        return "".join(literal + text for literal, text in zip(self.literals, (*texts, ""), strict=True))
+        """With these in the places of the names. The limit is kept on the way, as a name may stand many times."""
+        parts, length = list[str](), 0
+        for literal, text in zip(self.literals, chain(texts, [""]), strict=True):
+            parts += literal, text
+            if (length := length + len(literal) + len(text)) > MAX_MESSAGE_CHARS:
+                raise UsageError(
+                    f"With its values, the text has over {MAX_MESSAGE_CHARS:,} characters. Pass a file's name instead."
+                )
+        return "".join(parts)
 
     def text(self, values: Mapping[str, Any]) -> str:
         """Raises Missing."""

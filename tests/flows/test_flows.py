@@ -3,6 +3,7 @@
 import asyncio
 import json
 import tomllib
+import tracemalloc
 
 import jsonschema_rs
 import pytest
@@ -171,6 +172,16 @@ def test_a_mistake_is_found_before_anything_runs(flow, model, step, said):
     with pytest.raises(UsageError, match=f"(?s)[Ss]tep `b`.*{said}"):
         flow(ask("first", "x", output_schema=OBJECT), step, trust=True)
     assert not model.requests
+
+
+def test_a_text_that_grows_past_the_limit_is_never_built(flow):
+    tracemalloc.start()
+    try:
+        with pytest.raises(AgentctlError, match=r"Step `a`.*over 16,777,216 characters"):
+            flow(ask("a", "{{x}}" * 200), vars={"x": "x" * 1_000_000})
+        assert tracemalloc.get_traced_memory()[1] < 100_000_000
+    finally:
+        tracemalloc.stop()
 
 
 def test_a_value_that_does_not_fit_names_its_step(flow):
