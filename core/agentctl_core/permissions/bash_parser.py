@@ -22,6 +22,7 @@ _C_STRING = re.compile(r"\$'((?:[^'\\]|\\.)*+)'", re.DOTALL)
 _C_ESCAPE = re.compile(r"\\(?:([0-7]{1,3})|x([0-9a-fA-F]{1,2})|u([0-9a-fA-F]{1,4})|(.))", re.DOTALL)
 _C_LETTERS = dict(zip("abefnrtv\\'\"?", "\a\b\x1b\f\n\r\t\v\\'\"?", strict=True))
 _UNKNOWN = "\0"  # stands for what only running the command would tell
+_MARKS = "\x01\x7f"  # Bash escapes these for its own use, so a here-document that they delimit ends elsewhere.
 
 
 @frozen
@@ -50,7 +51,7 @@ def parse(source: str) -> Script:
     parser = _Parser(source[:MAX_LENGTH], [], 0)
     try:
         parser.script()
-        understood = len(source) <= MAX_LENGTH and "\0" not in source
+        understood = len(source) <= MAX_LENGTH and not any(each in source for each in _UNKNOWN + _MARKS)
     except _NotUnderstood:
         understood = False
     return Script(tuple(parser.commands), understood, understood and parser.plain, tuple(parser.redirections))
@@ -60,7 +61,7 @@ def _c_character(escape: re.Match[str]) -> str:
     if escape[4]:
         return _C_LETTERS.get(escape[4], _UNKNOWN)
     code = int(escape[1], 8) if escape[1] else int(escape[2] or escape[3], 16)
-    return chr(code) if code < 128 else _UNKNOWN
+    return chr(code) if code < 128 and chr(code) not in _MARKS else _UNKNOWN
 
 
 def _expands(bare: str) -> bool:
