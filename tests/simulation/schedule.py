@@ -105,7 +105,7 @@ class Schedule:
         raise Violation("faults have stopped, and the session does not complete")
 
     async def _load(self):
-        """From the last snapshot, unless a power loss or a fork has taken the lines that it stands for."""
+        """From the last snapshot, unless a power loss has taken the lines that it stands for."""
         stored = await load(Viewer(self._world.journal), SESSION, self._snapshot)
         if stored.state.finished and not stored.finished:  # The run ended before the snapshot.
             stored = await load(Viewer(self._world.journal), SESSION)
@@ -123,6 +123,7 @@ class Schedule:
         writer = LineWriter("journal")
         world.fork(writer.header(HEADER) + b"".join(map(writer.entry, kept)))
         self._witness.fork(point.state.seq)
+        self._snapshot = None  # A fork is a session of its own, though here it has its parent's id.
         told = {fact.prompt.text for entry in kept for fact in entry.facts if isinstance(fact, MessageQueued)}
         self._said, self._message = [text for text in self._said if text in told], None
         if not state.exchange.prompt:

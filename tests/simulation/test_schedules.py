@@ -38,6 +38,11 @@ def test_schedules_reach_every_feature():
     assert unseen == set()
 
 
+@pytest.mark.parametrize("seed", [24859, 33083, 44518])
+def test_a_fork_that_begins_with_its_parents_lines_is_read_without_its_snapshot(seed):
+    assert simulate(seed).seen["fork"]
+
+
 @cache
 def with_a_command():
     """A short schedule that runs `bash` when nothing goes wrong."""
