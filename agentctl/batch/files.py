@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
@@ -24,6 +25,7 @@ MAX_COLUMNS = 16_384  # No spreadsheet has more.
 Located = tuple[str, Any]  # Where an item stands, in words for a person, and the item.
 
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 
 class _Unreadable(Exception):
@@ -162,6 +164,7 @@ def _rows(file: IO[str], fields: Collection[str]) -> Iterator[tuple[int, Any]]:
         twice = next(name for name in names if names.count(name) > 1)
         raise _Unreadable(header_line, f"two columns are named {quoted(twice)}. Rename one.")
     width = max((at + 1 for at, name in enumerate(header) if name), default=0)
+    line, cells = header_line, header
     for line, cells in _records(file, delimiter):
         if line < header_line and not fields:  # With no column to look for, the first row might pass for the header.
             remedy = "Remove what stands above the header, or name a column in the template."
@@ -172,3 +175,11 @@ def _rows(file: IO[str], fields: Collection[str]) -> Iterator[tuple[int, Any]]:
             remedy = f"Put a value that holds {delimiter!r} in double quotes, and remove what is no row."
             raise _Unreadable(line, f"the header has {width} cells, and this row has {len(cells)}. {remedy}")
         yield line, {name: cell for name, cell in zip(header, cells, strict=False) if name}
+    if line > header_line and _is_total(cells):
+        raise _Unreadable(line, "this may be a row of totals. Remove it, or if it is an item, put another row last.")
+
+
+def _is_total(cells: list[str]) -> bool:
+    """Whether a row has nothing but a word for a total, and figures."""
+    label, *figures = filter(None, cells)
+    return bool(_TOTAL.fullmatch(label) and figures) and all(re.search(r"\d", each) for each in figures)

@@ -40,6 +40,11 @@ def test_a_table_however_it_was_saved(tmp_path, content):
     assert read(tmp_path / "t.CSV", content) == WANTED
 
 
+@pytest.mark.parametrize("rows", ["Total,is wrong\n", "Total,2\nA-1,3\n", "Totally,2\n"])
+def test_a_row_that_only_looks_like_totals_is_an_item(tmp_path, rows):
+    assert len(read(tmp_path / "t.csv", "ref,body\n" + rows)) == rows.count("\n")
+
+
 def test_lines_and_json(tmp_path):
     assert read(tmp_path / "t.txt", "\ufeffa\r\n\r\n b \r\n", "{{line}}", None) == [("b.1", "a"), ("b.2", "b")]
     lines = '\ufeff{"user": {"First Name": "A", "tags": [1, null]}}\r\n\r\n'
@@ -61,6 +66,8 @@ def test_keys_that_no_id_could_hold_stay_apart(tmp_path):
         ("t.csv", "ref,body\n1,a\n\n1,b\n", "line 4: Its key repeats that of .*line 2"),
         ("t.csv", "ref,body\n1,a, b\n", "line 2: the header has 2 cells, and this row has 3"),
         ("t.csv", "ref,body\n1,a\nTotal\n", "line 3: the header has 2 cells, and this row has 1"),
+        ("t.csv", "ref,body,due\n1,a,2\nTotal,3,4.50 EUR\n,,\n", "line 3: this may be a row of totals"),
+        ("t.csv", "ref;body\n1;2\nGRAND TOTAL:;2\n", "line 3: this may be a row of totals"),
         ("t.csv", 'ref,body\n1,"a\n2,b\n', "line 2: a quote is misplaced"),
         ("t.csv", "ref,body\n,a\n", "line 2: Its key `ref` is empty"),
         ("t.csv", "ref,body\n1,\n", "line 2: The message is empty"),
