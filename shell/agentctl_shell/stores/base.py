@@ -45,8 +45,9 @@ def is_id(session: str) -> bool:
 
 def check_id(session: str) -> str:
     if not is_id(session):
+        cut = f", with {len(session):,} characters," if len(session) > MAX_ID_LENGTH else ""
         raise UsageError(
-            f"{session[:MAX_ID_LENGTH]!r} is not a session id. Use up to {MAX_ID_LENGTH} letters, digits, '.', '_' "
-            "and '-', beginning with a letter or digit."
+            f"{session[:MAX_ID_LENGTH]!r}{cut} is not a session id. Use up to {MAX_ID_LENGTH} letters, digits, "
+            "'.', '_' and '-', beginning with a letter or digit."
         )
     return session
