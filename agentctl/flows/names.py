@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from agentctl.batch.template import Missing, look_up
-from agentctl.flows.file import INPUT, ITEM, NAME, Flow, Step, faults_in, names_in
+from agentctl.batch.template import Missing, as_text, look_up
+from agentctl.flows.file import INPUT, ITEM, NAME, Flow, Step, faults_in, filled, names_in
 from agentctl_core.util.json import Json, loads
 from agentctl_shell.config.validators import advice, quoted
 from agentctl_shell.errors import UsageError
@@ -63,9 +63,22 @@ def check_names(flow: Flow, values: Json, schemas: Mapping[str, Json | None]) ->
                 raise UsageError("Another step or a variable has that name. Rename it.")
             check(names_in(step.each))
             check(step.names(), has_item=step.each is not None)
+            if not names_in(step.condition) and all(name.partition(".")[0] in values for name in names_in(step.each)):
+                listed_items(step, values)
         earlier[step.id] = step
     with faults_in("The flow's `output`"):
         check(names_in(flow.output))
+
+
+def listed_items(step: Step, values: Json) -> list[Any]:
+    """What its `each` stands for."""
+    value = filled(step.each, values)
+    if isinstance(value, str) and value.lstrip().startswith("["):
+        with suppress(ValueError):
+            value = loads(value)
+    if value is not None and not isinstance(value, list):
+        raise UsageError(f"`each` needs a list, and got {quoted(as_text(value))}.")
+    return value or []
 
 
 def _check_variable(name: str, values: Json) -> None:

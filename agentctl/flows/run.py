@@ -18,14 +18,14 @@ from agentctl.batch.pool import ItemResult, Plan, Pool, Watcher
 from agentctl.batch.template import Missing, as_text, look_up
 from agentctl.flows.checks import Ready
 from agentctl.flows.file import ITEM, Flow, Step, filled, names_in
-from agentctl.flows.names import RESULTS, is_declared
+from agentctl.flows.names import RESULTS, is_declared, listed_items
 from agentctl.flows.tool_text import as_value
 from agentctl_core import lifecycle
 from agentctl_core.decide.runs import EXIT_CODES, SIGNAL_EXIT_CODES
 from agentctl_core.inputs import CancelCause
 from agentctl_core.messages import Results
 from agentctl_core.state import State
-from agentctl_core.util.json import Json, dumps, loads
+from agentctl_core.util.json import Json, dumps
 from agentctl_core.util.text import derive
 from agentctl_shell.config.options import OPTIONS
 from agentctl_shell.config.validators import choices, quoted
@@ -117,7 +117,7 @@ class FlowRun:
         is_filter = any(each.partition(".")[0] == ITEM for each in names_in(step.condition))
         if not is_filter and not _holds(step, values, schemas):
             return []
-        scopes = enumerate((values | {ITEM: each} for each in _as_list(filled(step.each, values))), 1)
+        scopes = enumerate((values | {ITEM: each} for each in listed_items(step, values)), 1)
         return [self._item(ready, f"{name}.{n}", each) if _holds(step, each, schemas) else None for n, each in scopes]
 
     def _item(self, ready: Ready, session: str, values: Json) -> Item:
@@ -247,14 +247,6 @@ def _holds(step: Step, values: Json, schemas: Mapping[str, Json | None]) -> bool
             return False  # The schema let the answer leave it out.
         raise
     return value.strip().lower() not in _FALSE if isinstance(value, str) else bool(value)
-
-
-def _as_list(value: Any) -> list[Any]:
-    if isinstance(value, str) and value.lstrip().startswith("["):
-        value = loads(value)
-    if value is not None and not isinstance(value, list):
-        raise ValueError(f"`each` needs a list, and got {quoted(as_text(value))}.")
-    return value or []
 
 
 def _input(ready: Ready, values: Json) -> Json:

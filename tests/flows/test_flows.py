@@ -174,6 +174,13 @@ def test_a_mistake_is_found_before_anything_runs(flow, model, step, said):
     assert not model.requests
 
 
+@pytest.mark.parametrize("value", [3, "a, b", "[1,"])
+def test_a_variable_that_is_no_list_is_found_before_anything_runs(flow, model, value):
+    with pytest.raises(UsageError, match="Step `b`: `each` needs a list"):
+        flow(ask("a", "x"), ask("b", "{{item}}", each="{{n}}"), vars={"n": value})
+    assert not model.requests
+
+
 def test_a_text_that_grows_past_the_limit_is_never_built(flow):
     tracemalloc.start()
     try:
