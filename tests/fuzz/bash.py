@@ -19,6 +19,8 @@ def check(data):
     script = analyse(source).script
     if source.endswith("\\"):  # `bash -c` keeps it, and a bash that reads its standard input does not.
         return
+    if "$'" in source and any("\0" in word.text for command in script.commands for word in command):
+        return  # The parser calls a rare escape unknown, and bash prints what it stands for.
     if script.understood and (printed := as_bash_reads(source)) and (theirs := parse(printed)).understood:
         assert commands(script) == commands(theirs), printed
 

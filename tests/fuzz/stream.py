@@ -2,9 +2,11 @@
 
 import random
 
+from attrs import evolve
+
 from agentctl_core.inputs import Streamed
 from agentctl_core.journal.format import Entry, Header, LineReader, LineWriter
-from agentctl_core.pieces import CallClosed, CallOpened, Stopped
+from agentctl_core.pieces import CallClosed, CallOpened, Failure, Stopped
 from agentctl_core.wire.sse import Framer
 from fuzz.mutations import mutate as mutate
 from support.streams import TURNS, answered, decode_reads, sent, sse
@@ -22,7 +24,7 @@ def check(body):
     for dialect in TURNS:
         whole = decode_reads(dialect, [body])
         if len(whole.pieces) > 1 or rng.random() < 0.3:
-            assert whole == decode_reads(dialect, reads)
+            assert unquoted(whole) == unquoted(decode_reads(dialect, reads))
         assert [call.index for call in whole.of(CallOpened)] == list(range(len(whole.of(CallOpened))))
         assert [call.index for call in whole.of(CallClosed)] == list(range(len(whole.of(CallClosed))))
         entry = Entry(Streamed(0, "ticket", tuple(whole.pieces)), (), 0)
@@ -31,6 +33,12 @@ def check(body):
         assert reader.read(writer.entry(entry)) == entry
         if whole.of(Stopped):
             sent(dialect, *answered(whole.reply()))
+
+
+def unquoted(decoded):
+    """A failure may quote the body's opening, of which it has only what had come by then."""
+    *pieces, last = decoded.pieces
+    return [*pieces, evolve(last, message=last.message.partition("right?): ")[0]) if type(last) is Failure else last]
 
 
 def framed(reads, limit):

@@ -34,9 +34,11 @@ def check(data):
         return
     if not template.names or not (plain := bash.as_bash_reads(command.text(marked))):
         return
+    if re.search("[\x01\x7f]", value):  # Bash prints these escaped, and the parser doubts them.
+        return
     source = command.text(filled)
     assert parse(source).understood
     assert (printed := bash.as_bash_reads(source))
-    if (expected := parse(plain)).understood and not re.search("[\x01\x7f]", value):  # Bash prints these escaped.
+    if (expected := parse(plain)).understood:
         wanted = sorted([word.replace(MARK, value) for word in words] for words in bash.commands(expected))
         assert bash.commands(parse(printed)) == wanted

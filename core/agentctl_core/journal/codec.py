@@ -101,12 +101,9 @@ def _as_string(plain: object, _: type) -> str:
 
 
 @cache
-def _reader(tag: str, expected: Any) -> Callable[[Any], Any]:
+def _reader(cls: type) -> Callable[[Any], Any]:
     from cattrs.errors import CattrsError
 
-    cls = _TAGGED.get(tag)
-    if cls is None or not issubclass(cls, expected):
-        raise ValueError(f"unknown type {tag!r}")
     hook = _converter().get_structure_hook(cls)
 
     def read(plain: Any) -> Any:
@@ -120,10 +117,13 @@ def _reader(tag: str, expected: Any) -> Callable[[Any], Any]:
 
 def structure_settings(plain: Any) -> Settings:
     """`structure` takes the result in place of the plain data."""
-    settings: Settings = _converter().structure(plain, Settings)
+    settings: Settings = _reader(Settings)(plain)
     return settings
 
 
 def structure(plain: Any, expected: Any) -> Any:
     """A member of the `expected` union or base class. Raises ValueError, TypeError or LookupError on other data."""
-    return _reader(plain["type"], expected)(plain)
+    cls = _TAGGED.get(plain["type"])
+    if cls is None or not issubclass(cls, expected):
+        raise ValueError(f"unknown type {plain['type']!r}")
+    return _reader(cls)(plain)

@@ -9,7 +9,7 @@ MAX_ALTERNATIVES = 64  # that the braces of one pattern stand for
 # An escaped character, a set, a run of stars, or one character. A `[` or `\` that is a token alone is unfinished.
 TOKEN = re.compile(r"\\.|\[[!^]?+\]?+(?:\[:\w+:\]|\\.|[^\]])*+\]|\*+|.", re.DOTALL)
 
-_CLASSES = {
+CLASSES = {
     "alnum": "a-zA-Z0-9",
     "alpha": "a-zA-Z",
     "blank": r" \t",
@@ -79,7 +79,7 @@ def _character_set(token: str) -> str:
     items = re.findall(r"\[:(\w+):\]|\\?(.)(?:-\\?(.))?", token[1 + negated : -1], re.DOTALL)
     for name, low, high in items:
         if name:
-            members += _CLASSES.get(name, "")
+            members += CLASSES.get(name, "")
         else:
             members += re.escape(low) + (f"-{re.escape(high)}" if high > low else "")
     return f"[{'^' * negated}{members}]" if members else "(?!)"

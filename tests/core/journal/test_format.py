@@ -80,7 +80,10 @@ def test_damage_is_named_by_its_line(damage):
 
 @pytest.mark.parametrize(
     ("old", "new"),
-    [(b'"at":1', b'"at":1e308'), (b'"at":1', b'"at":-1'), (b'"longest_cycle":1', b'"longest_cycle":[]')],
+    [
+        *((b'"at":1', b'"at":1e308'), (b'"at":1', b'"at":-1')),
+        *((b'"longest_cycle":1', b'"longest_cycle":[]'), (b'"on_unknown":"ask"', b'"on_unknown":true')),
+    ],
 )
 def test_a_value_that_cannot_be_is_damage(old, new):
     entry = Entry(Steer(1, "id", ""), (facts.Configured("", Settings("m", policy=Policy(longest_cycle=1))),), 0)

@@ -14,6 +14,8 @@ from agentctl_shell.tools.files.workspace import Refused
 MAX_IGNORE_BYTES = 1_000_000
 MAX_LINE_LENGTH = 1000
 
+_CLASS = re.compile(r"\\.|\[:([^\]]*):\]")  # or an escape, which opens none
+
 
 @frozen
 class Ignore:
@@ -89,10 +91,11 @@ def _parse(base: str, line: str) -> Ignore | None:
 
 
 def _parts(pattern: str) -> list[str]:
-    """The pattern for each name of a path. Git lets a pattern with an unfinished set or escape match nothing."""
+    """The pattern for each name of a path. Git lets a pattern with a broken set or escape match nothing."""
     parts = [""]
     for token in (found[0] for found in globs.TOKEN.finditer(pattern)):
-        if token in ("[", "\\"):
+        classes = (each[1] for each in _CLASS.finditer(token, 1) if each[1] is not None)
+        if token in ("[", "\\") or any(name not in globs.CLASSES for name in classes):
             return []
         if token in ("/", "\\/"):
             parts.append("")

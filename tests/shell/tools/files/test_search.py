@@ -89,7 +89,9 @@ def test_ignores_what_git_ignores(files):
         assert {each for each in found if each[-1] not in "/]"} == set(listed.decode().split("\0")[:-1]), chosen
 
 
-@pytest.mark.parametrize("pattern", ["[b]a/b", "b\\\\ ", "[b", "b\\", "a/***/b", "c/[a/!]", "a\\/b", "c/[[:punct:]]"])
+@pytest.mark.parametrize(
+    "pattern", ["[b]a/b", "b\\\\ ", "[b", "b\\", "a/***/b", "c/[a/!]", "a\\/b", "c/[[:punct:]]", "c/[a[:t:]]"]
+)
 def test_reads_an_odd_ignore_pattern_as_git_does(files, pattern):
     env = {"PATH": os.environ["PATH"], "HOME": str(files.base)}
     subprocess.run(["git", "init", "-q"], cwd=files.root, env=env, check=True)
