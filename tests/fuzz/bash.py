@@ -1,6 +1,7 @@
 """What the parser understands, it reads as it reads the same script once bash has parsed and printed it."""
 
 import subprocess
+from itertools import chain
 
 from agentctl_core.permissions.bash_commands import analyse
 from agentctl_core.permissions.bash_parser import KEYWORDS, parse
@@ -19,10 +20,13 @@ def check(data):
     script = analyse(source).script
     if source.endswith("\\"):  # `bash -c` keeps it, and a bash that reads its standard input does not.
         return
-    if "$'" in source and any("\0" in word.text for command in script.commands for word in command):
-        return  # The parser calls a rare escape unknown, and bash prints what it stands for.
     if script.understood and (printed := as_bash_reads(source)) and (theirs := parse(printed)).understood:
-        assert commands(script) == commands(theirs), printed
+        ours, wanted = commands(script), commands(theirs)
+        if any("\0" in word for words in ours for word in words):  # Bash may spell a word that is unknown otherwise.
+            assert sorted(map(len, ours)) == sorted(map(len, wanted)), printed
+            assert {word for word in chain(*ours) if "\0" not in word} <= set(chain(*wanted)), printed
+        else:
+            assert ours == wanted, printed
 
 
 def as_bash_reads(source):

@@ -17,8 +17,8 @@ SEEDS = [
 WORDS = [*"*?[]!^-\\/ #\n", "**", "/**/", *(f"[:{name}:]" for name in ("alpha", "blank", "punct", "space", "print"))]
 NAMES = ("b", "b.c", "ab", "b ", "b\\", "[b]", "[b")
 # We read UTF-16 and old Mac line ends, and match characters, not bytes.
-# Against its manual, git lets `a**/` cross folders.
-UNLIKE_GIT = re.compile(rb"[\0\x80-\xff]|\r(?!\n)|[^/*\n]\*\*+\\?/")
+# Against its manual, git lets `a**/` cross folders. It also lets the `[` of a class end a range.
+UNLIKE_GIT = re.compile(rb"[\0\x80-\xff]|\r(?!\n)|[^/*\n]\*\*+\\?/|-\[:")
 
 HOME = tempfile.TemporaryDirectory(prefix="fuzz-repository-")
 ROOT, ENV = Path(HOME.name), {"PATH": os.environ["PATH"], "HOME": HOME.name, "GIT_CONFIG_NOSYSTEM": "1"}

@@ -28,7 +28,7 @@ REVIEW_REASON = text(
 
 def _artifact(**fields: Field) -> dict[str, Field]:
     def reading(name: str) -> Field:
-        return fields[name].of(lambda e: (e.artifact | e.change)[name])
+        return fields[name].of(lambda e: (e.artifact | e.change).get(name))  # An edited fixture may lack it.
 
     return {name: reading(name) for name in fields}
 

@@ -9,6 +9,7 @@ from agentctl_core.inputs import Input, Steer, Streamed
 from agentctl_core.journal import codec
 from agentctl_core.journal.deltas import HOLD_MS, Merger
 from agentctl_core.journal.format import FORMAT, REMEMBERED, Entry, Header, LineReader, LineWriter, Unreadable
+from agentctl_core.journal.restore import events_of
 from agentctl_core.pieces import Delta, Piece, Stopped
 from agentctl_core.policy import Policy
 from agentctl_core.settings import Settings
@@ -91,6 +92,12 @@ def test_a_value_that_cannot_be_is_damage(old, new):
     assert old in line
     with pytest.raises(Unreadable):
         read([header, line.replace(old, new)])
+
+
+def test_an_artifacts_change_that_has_lost_a_field_is_still_an_event():
+    change = facts.ArtifactChanged("", "c", {"artifact_id": "a1"}, {"operation": "append"})
+    (event,) = events_of("s", Entry(Steer(1, "id", ""), (change,), 1))
+    assert (event["artifact_id"], event["parts"]) == ("a1", None)
 
 
 def test_a_fixture_may_be_edited_and_saved_on_any_system():
