@@ -10,7 +10,7 @@ SEEDS = [
     *(b"a 'b c' \"d $e\" \\f; g && h | i &", b"a $(b `c`) <(d) # e\nf", b"if a; then b >c 2>&1; fi", b"(a); { b; }"),
     *(b"a <<E\n$(b)\nE\nc", b"a <<-'E'\n\tb\n\tE\nc", b"a $'b\\x41\\n' ${c:-d} $((1+2))", b"for a in b; do c; done"),
     *(b"x=1 env -S 'a b' sudo -u c xargs -I{} sh -c 'd {}'", b"find . -exec eval a {} +", b"[[ a && b ]] || ! c"),
-    *(b'a "$(b <<E\nc\nE\n)" d', b"a \\\nb\\\nc", b"while a; do b <<<c; done", b"time a |& b"),
+    *(b'a "$(b <<E\nc\nE\n)" d', b"a \\\nb\\\nc", b"while a; do b <<<c; done", b"time a |& b", b"<&- a 2>&1- {b}>&-"),
 ]
 WORDS = [*KEYWORDS, *"'\"\\`#;&|()<>\n\t ", "\\\n", "$(", "${", "$((", "$'", '$"', "<<E", "\nE\n", "[[ ", " ]]", " =~ "]
 

@@ -135,6 +135,8 @@ class _Parser:
     def redirection(self, found: re.Match[str], documents: list[tuple[Word, bool]]) -> None:
         operator = found[1]
         self.take(_BLANKS)
+        if operator in ("<&", ">&") and self.skip("-"):  # What follows this dash is a word of its own.
+            return self.redirections.append(f"{found[0]}-")
         is_continued = self.source.endswith("\\\n", 0, self.at)
         target = self.word()
         if target is None:

@@ -24,6 +24,7 @@ FORMS = [
         "x=1 @",
         "@ >out",
         "2>out @",
+        "<&-@",
         "x=bad; $x",
     ),
     *("env @", "command @", "time @", "xargs @", "timeout 9 @", "eval %", "sh -c %", "ok %", "ok %"),

@@ -55,6 +55,7 @@ def test_an_allow_pattern_does_not_cover(command):
         *(">f rm x", "sudo -u me env A=1 nohup rm x", "timeout -s KILL 5 rm x", "a | xargs -0 rm", "time { rm x; }"),
         *("bash -o pipefail -lc 'a; rm x'", "eval 'rm x'", "find . -exec rm {} +", "cat <<E\n$(rm x)\nE"),
         *("if a; then rm x; fi", "env -S 'rm x'", "trap 'rm x' EXIT", "rm x; 'unclosed", "xargs -I % rm %"),
+        *("<&-rm x", "2>& -rm x"),
     ],
 )
 def test_a_deny_pattern_catches(command):
