@@ -13,6 +13,7 @@ _UNSUPPORTED = frozenset({"case", "coproc", "function", "select"})
 ASSIGNMENT = re.compile(r"[A-Za-z_][A-Za-z0-9_]*\+?=")
 _BLANKS = re.compile(r"(?:[ \t]|\\\n)*+(?:#[^\n]*)?")
 _REDIRECTION = re.compile(r"(?:[0-9]++|\{\w++\})?(<<<|<<-|<<|<>|<&|>&|>>|>\||[<>](?!\())|&>>?")
+_DESCRIPTOR = re.compile(r"(?:[0-9]{0,9}|\{[A-Za-z_][A-Za-z0-9_]*\})[<>&]")
 _BARE = re.compile(r"""[^ \t\n;&|()<>'"\\$`]+""")
 _QUOTED = re.compile(r'[^"\\$`]+')
 _VARIABLE = re.compile(r"\$(?:[A-Za-z_][A-Za-z0-9_]*|[0-9@*#?$!-]|\{[A-Za-z0-9_]+\})")
@@ -134,6 +135,8 @@ class _Parser:
 
     def redirection(self, found: re.Match[str], documents: list[tuple[Word, bool]]) -> None:
         operator = found[1]
+        if not _DESCRIPTOR.match(found[0]):  # Bash may take it for a word, and so for the command.
+            raise _NotUnderstood
         self.take(_BLANKS)
         if operator in ("<&", ">&") and self.skip("-"):  # What follows this dash is a word of its own.
             return self.redirections.append(f"{found[0]}-")

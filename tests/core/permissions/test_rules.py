@@ -66,7 +66,7 @@ def test_a_deny_pattern_catches(command):
     "command",
     [
         *("$x y", "r? x", "{rm,x}", "a | sh", 'sh -c "$x"', "eval $x", "a 'b", "case a in a) b;; esac"),
-        *("xargs env", "xargs -I % % x", "test -v 'a[$(rm x)]'", "xargs sh -c"),
+        *("xargs env", "xargs -I % % x", "test -v 'a[$(rm x)]'", "xargs sh -c", "99999999999<a b", "{1}<a b"),
         *("a <<'\x01'\n\x01\x01\nrm x\n\x01", "a <<'\x7f'\n\x01\x7f\nrm x\n\x7f", "sh -c $'a \\x01'"),
         *(pytest.param(each * 30_000, id=each) for each in ("$(", "sudo -a ", "eval ", "a long line ")),
     ],
