@@ -26,7 +26,7 @@ from agentctl_shell.memory.documents import Document, Text
 from agentctl_shell.memory.embedders import LocalEmbedder
 from agentctl_shell.memory.index import with_index
 from agentctl_shell.sessions.catalog import summarise
-from agentctl_shell.stores.files import FileStore
+from agentctl_shell.stores.files.store import FileStore
 from bench.harness import bench_user, timed
 from support.user import BIN
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from agentctl_shell.errors import UsageError, import_extra
 from agentctl_shell.paths import state_dir
 from agentctl_shell.ports import Store
-from agentctl_shell.stores.files import FileStore
+from agentctl_shell.stores.files.store import FileStore
 
 
 def _files(url: str, env: Mapping[str, str]) -> Store:

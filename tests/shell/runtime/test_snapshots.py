@@ -8,7 +8,7 @@ from attrs import asdict, evolve
 from agentctl import Agent
 from agentctl_shell.runtime import snapshots
 from agentctl_shell.runtime.journal import DamagedJournal, load
-from agentctl_shell.stores.files import FileStore
+from agentctl_shell.stores.files.store import FileStore
 from support.model import say, use, words
 
 
