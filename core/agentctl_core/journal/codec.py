@@ -115,6 +115,14 @@ def _reader(cls: type) -> Callable[[Any], Any]:
     return read
 
 
+@cache
+def _tagged_reader(tag: str, expected: Any) -> Callable[[Any], Any]:
+    cls = _TAGGED.get(tag)
+    if cls is None or not issubclass(cls, expected):
+        raise ValueError(f"unknown type {tag!r}")
+    return _reader(cls)
+
+
 def structure_settings(plain: Any) -> Settings:
     """`structure` takes the result in place of the plain data."""
     settings: Settings = _reader(Settings)(plain)
@@ -123,7 +131,4 @@ def structure_settings(plain: Any) -> Settings:
 
 def structure(plain: Any, expected: Any) -> Any:
     """A member of the `expected` union or base class. Raises ValueError, TypeError or LookupError on other data."""
-    cls = _TAGGED.get(plain["type"])
-    if cls is None or not issubclass(cls, expected):
-        raise ValueError(f"unknown type {plain['type']!r}")
-    return _reader(cls)(plain)
+    return _tagged_reader(plain["type"], expected)(plain)
