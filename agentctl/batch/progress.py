@@ -1,6 +1,7 @@
 """A batch in words: its progress bar, and its summary with the command for each item that needs one."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 from agentctl.batch.pool import ItemResult, Tally
 from agentctl.views.text import phrases
@@ -9,7 +10,7 @@ from agentctl_shell.errors import Hint, Notice, UsageError
 
 BAR_CELLS = 24
 MAX_NAMED = 10  # items of one status
-GOES_ON = "The same command goes on with what is left."
+_GOES_ON = "The same command goes on with what is left."
 
 
 def counts(tally: Tally) -> str:
@@ -37,7 +38,12 @@ def way_on(ended: ItemResult) -> str:
     if ended.limit and ended.limit != "deadline":  # A deadline starts afresh with each command.
         raised = "--total-cost" if ended.limit == "total_cost" else "limit"
         return f"With a higher {raised}, the same command goes on with what is left."
-    return GOES_ON
+    return _GOES_ON
+
+
+def ways_on(ways: Iterable[str]) -> list[str]:
+    """The lines for the `way_on` of each unfinished item. If there is none, a signal cut the work short."""
+    return sorted((set(ways) or {_GOES_ON}) - {""})
 
 
 class Summary:
@@ -67,9 +73,8 @@ class Summary:
         return lines
 
     def ways_on(self, stop: ItemResult | None) -> list[str]:
-        """What stopped the batch holds back every item. If none that began is unfinished, a signal cut it short."""
-        ways = {way_on(stop)} if stop else self._ways_on or {GOES_ON}
-        return sorted(ways - {""})
+        """What stopped the batch holds back every item."""
+        return ways_on([way_on(stop)] if stop else self._ways_on)
 
 
 def _next_step(ended: ItemResult) -> str:

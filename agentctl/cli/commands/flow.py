@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from agentctl.batch.pool import DEFAULT_JOBS, Plan, Watcher
-from agentctl.batch.progress import GOES_ON, MAX_NAMED, counts, way_on
+from agentctl.batch.progress import MAX_NAMED, counts, way_on, ways_on
 from agentctl.cli.commands.batch import Bar, Interrupt, Jobs, workers_at
 from agentctl.cli.commands.worker import DEFAULT_QUEUE, TaskQueue, Temporal
 from agentctl.cli.context import Given, rendered, store_options, with_sessions, working_folder
@@ -122,5 +122,5 @@ class _Shown:
                 lines = explain(finished, state, options=finding, resumable=is_durable)
             tell(loggable(f"{ended.session}: {ended.status}. " + "\n".join(lines)).rstrip())
         if result.exit_code and is_durable:
-            for line in sorted((set(map(way_on, result.unfinished)) or {GOES_ON}) - {""}):
+            for line in ways_on(map(way_on, result.unfinished)):
                 tell(line)
